@@ -1,4 +1,4 @@
-"""Benchmarks. Each is a command, `python -m benchmarks.NAME`, that reads public data from a folder you name."""
+"""Benchmarks. Each is a command, `python -m benchmarks.NAME`, that reads data from a folder you name."""
 
 import importlib.util
 import os
