@@ -182,7 +182,8 @@ def _check_responses(history, server_held):
             waiting.discard(call_id)
         elif kind == "reasoning":
             reasoning_ids.add(item.get("id"))
-            alone = f"Reasoning item '{item.get('id')}' was provided without its required following item."_require(following and _from_the_model(following), alone)
+            alone = f"Reasoning item '{item.get('id')}' was provided without its required following item."
+            _require(following and _from_the_model(following), alone)
         elif kind == "compaction":
             _require(item.get("encrypted_content"), f"input[{i}]: a compaction item needs its content")
         elif kind == "compaction_trigger":
