@@ -1,0 +1,193 @@
+"""What a policy sees of one turn. Every size here is in our own tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ctxkeeper import blocks, budget
+from ctxkeeper.blocks import Block, Line, Place
+from ctxkeeper.budget import Room
+from ctxkeeper.facts import Fact, Pins
+from ctxkeeper.layout import Layout
+from ctxkeeper.models import Profile
+from ctxkeeper.question import Ends, questions
+from ctxkeeper.ruler import Opening, Ruler
+from ctxkeeper.text import digest
+from ctxkeeper.tokens import Count, fitting_length
+from ctxkeeper.transcript import Message, Span, Transcript
+
+if TYPE_CHECKING:
+    from ctxkeeper.retrieval import Index
+
+BLOCK_OVERHEAD = 5  # the separator before a block, or the frame of a message that holds only it
+QUERY_CHARACTERS = 2_000
+DISTINCTIVE_WORDS = 4  # a shorter value can turn up in the history by chance
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What holds for one request, however it is laid out."""
+
+    transcript: Transcript
+    anchor: int  # the position of the newest user message or tool result
+    offset: int  # how many early messages the app has stopped sending
+    opening: Opening
+    room: Room
+    profile: Profile
+    count: Count
+    pins: Pins
+    pinned: tuple[Fact, ...]
+    captured: Sequence[Fact]  # oldest first; forgotten ones are still among them
+    index: "Index | None"  # None until the history is long enough to search
+    takes_insertion: bool
+
+    @property
+    def newest(self) -> Message:
+        return self.transcript.messages[self.anchor]
+
+    @property
+    def is_user_turn(self) -> bool:
+        return self.newest.role == "user"
+
+    @cached_property
+    def questions(self) -> Ends:
+        return questions(self.newest.user_text)
+
+    @cached_property
+    def query(self) -> str:
+        """What the newest message is about: all of a short one, or the question of a long one."""
+        text = self.newest.user_text.strip()
+        if len(text) <= QUERY_CHARACTERS:
+            return text
+        half = QUERY_CHARACTERS // 2
+        return " ".join(dict.fromkeys(filter(None, self.questions))) or f"{text[:half]} {text[-half:]}"
+
+    @property
+    def side(self) -> Place:
+        """Our text leaves the user's words last, unless they would push it out of Δ* or imitate it."""
+        is_long = self.newest.tokens > self.room.delta_star * budget.LONG_MESSAGE
+        return "after" if is_long or not self.is_user_turn or self.newest.has("echo") else "before"
+
+    def ruler(self, layout: Layout) -> Ruler:
+        transcript = self.transcript
+        return Ruler(
+            transcript.messages, transcript.starts, transcript.floor, self.opening, layout, self.count
+        )
+
+
+class View:
+    """A turn on one layout. Distances allow for all that this turn is about to insert."""
+
+    def __init__(self, turn: Turn, ruler: Ruler, pushed: int = 0, draft: Sequence[Block] = ()) -> None:
+        self.turn = turn
+        self.transcript = turn.transcript
+        self.ruler = ruler
+        self.delta_star = turn.room.delta_star
+        self.count = turn.count
+        self.draft = draft  # what all policies proposed in the round before this one
+        self._pushed = pushed
+        # When the provider's trailing text fills Δ* by itself, the nearest that can be had must do.
+        self._reach = max(self.delta_star, turn.opening.trailing + self.delta_star // 2)
+        self._copies = ruler.copies(within=self._reach)
+        self.near_from = ruler.first_within(self._reach - pushed)
+        """Earlier messages are beyond Δ*, later ones are within it, and this one may straddle it."""
+
+    def is_near(self, span: Span) -> bool:
+        """Whether these words, or a copy, will be within Δ* in the request that leaves."""
+        if span.message > self.near_from and span[:2] not in self.ruler.layout.stubbed:
+            return True
+        if span.message == self.turn.anchor and self.turn.side == "before":
+            return True
+        is_on_the_edge = span.message == self.near_from or span.message == self.ruler.layout.cut.lead
+        return (is_on_the_edge and self._within(self.ruler.distance(span))) or self._within(
+            self._copies.distance(span)
+        )
+
+    def holds(self, fact: Fact) -> bool:
+        """Whether the fact's current value will be within Δ*, and be the newest value of its key."""
+        if fact.span:
+            return self.is_near(fact.span)
+        if fact.kind == "pinned" and self.turn.newest.has("echo"):
+            return False  # an imitation of our state block must not get the last word
+        value, stated = self._copies.facts.get(fact.key, ("", None))
+        if value == value_digest(fact) and self._within(stated):
+            return True
+        found = self.ruler.find(self.sought(fact), self.near_from)
+        return found is not None and self._within(found) and (stated is None or found < stated)
+
+    def is_forgotten(self, text: str) -> bool:
+        return self.turn.pins.is_forgotten(text)
+
+    def share(self, policy: str, max_tokens: int | None = None) -> int:
+        """A policy's default share of Δ*, or the `max_tokens` that the user set for it."""
+        room = self.turn.room
+        return room.own(max_tokens or budget.share(policy, round(room.delta_star * room.scale)))
+
+    def line(self, text: str, source: str = "", span: Span | None = None) -> Line:
+        """An entry for a block: any text, behind a label that says where it comes from."""
+        entry = blocks.entry(text, source)
+        return Line(entry, self.count(entry + "\n"), span)
+
+    def quote(self, span: Span, max_tokens: int | None = None) -> Line:
+        """The history's words, labelled with who said them and when. Too long a text loses its middle."""
+        text, source = self.transcript.text(span), self.source(span)
+        if max_tokens is None or fitting_length(text, max_tokens, self.count) == len(text):
+            return self.line(text.strip(), source, span)
+        start = fitting_length(text, max_tokens * 2 // 3, self.count)
+        end = len(text) - fitting_length(text, max_tokens // 3 - 3, self.count, from_end=True)
+        return self.line(
+            f"{text[:start].strip()} […] {text[max(start, end) :].strip()}",
+            source,
+            span._replace(end=span.start + start),
+        )
+
+    def source(self, span: Span) -> str:
+        part = self.transcript.part(span)
+        call = self.transcript.call_of(span.message, part) if part.kind == "result" else None
+        speaker = f"tool {call.tool[:64]}" if call else self.transcript.speaker(span)
+        return blocks.label(speaker, self.transcript.turns[span.message])
+
+    def state(self, fact: Fact) -> Line:
+        """The entry that restates a fact."""
+        if fact.span:
+            return self.quote(fact.span)
+        line = self.line(fact.text) if fact.kind == "system" else self.line(f"{fact.key}: {fact.text}", "app")
+        return Line(line.text, line.tokens, fact=(fact.key, value_digest(fact)))
+
+    def frame_tokens(self, tag: str, heading: str | None = None) -> int:
+        """What a block costs before its first line."""
+        return self.count("\n".join(blocks.frame(tag, heading))) + 1 + BLOCK_OVERHEAD
+
+    def block(
+        self,
+        tag: str,
+        lines: Sequence[Line],
+        reason: str,
+        *,
+        heading: str | None = None,
+        place: Place | None = None,
+    ) -> Block:
+        opening, closing = blocks.frame(tag, heading)
+        tokens = self.frame_tokens(tag, heading) + sum(line.tokens for line in lines)
+        return Block(tag, opening, tuple(lines), closing, tokens, reason, place)
+
+    def accept(self, block: Block) -> None:
+        """Let the policies that follow see a block's lines as near."""
+        for line in block.lines if block.place != "front" else ():
+            self._copies.add(line, -self._pushed)
+
+    @staticmethod
+    def sought(fact: Fact) -> str:
+        """The words that count as a copy of a fact that the app holds."""
+        is_distinctive = (
+            fact.kind == "system" or len(fact.text.split(maxsplit=DISTINCTIVE_WORDS)) >= DISTINCTIVE_WORDS
+        )
+        return fact.text if is_distinctive else f"{fact.key}: {fact.text}"
+
+    def _within(self, distance: int | None) -> bool:
+        return distance is not None and distance + self._pushed <= self._reach
+
+
+def value_digest(fact: Fact) -> str:
+    return digest(fact.text).hex()[:16]
