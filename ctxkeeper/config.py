@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 
+from ctxkeeper.blocks import entry
+from ctxkeeper.budget import PINNED_SHARE, SHARES
+from ctxkeeper.errors import FactError
 from ctxkeeper.facts import fact_text
 from ctxkeeper.policies.compaction import Compaction
 from ctxkeeper.policies.question_duplication import QuestionDuplication
@@ -13,14 +16,44 @@ from ctxkeeper.policies.recap import Recap
 from ctxkeeper.policies.retrieval import Retrieval
 from ctxkeeper.policies.state_block import StateBlock
 from ctxkeeper.settings import AutoTokens, Settings
+from ctxkeeper.tokens import estimate
 
-_Switch = BeforeValidator(lambda value: {} if value is True or value is None else value)
+MAX_AUTO_DELTA_STAR = 16_000
+_BOOLEAN = TypeAdapter(bool)
 
 
-def _texts(facts: Any) -> Any:
-    return (
-        {key: fact_text(key, value) for key, value in facts.items()} if isinstance(facts, Mapping) else facts
-    )
+class SettingError(ValueError):
+    """A mistake that belongs to a key below the one being checked."""
+
+    def __init__(self, path: tuple[str, ...], problem: str) -> None:
+        super().__init__(f"{'.'.join(path)}: {problem}")
+        self.path, self.problem = path, problem
+
+
+def _settings_or_off(value: Any) -> Any:
+    if isinstance(value, Mapping | Settings):
+        return value
+    try:
+        return {} if value is None or _BOOLEAN.validate_python(value) else False
+    except ValueError:
+        raise ValueError("must be true, false or the policy's own 'key: value' settings") from None
+
+
+_Switch = BeforeValidator(_settings_or_off)
+
+
+def _texts(facts: Any) -> dict[str, str]:
+    if not isinstance(facts, Mapping):
+        raise ValueError("must give each fact a key, as in 'currency: Quote all prices in euros.'")
+    texts = {}
+    for key, value in facts.items():
+        if value is None or (isinstance(value, str) and not value.strip()):
+            raise SettingError((str(key),), "is empty. Give the fact its text, or remove it")
+        try:
+            texts[key] = fact_text(key, value)
+        except FactError as error:
+            raise SettingError((str(key),), str(error)) from None
+    return texts
 
 
 class ModelSettings(Settings):
@@ -49,6 +82,10 @@ class Policies(Settings):
 
 
 class Config(Settings):
+    """The settings of ctxkeeper. Every key is optional."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)  # the store's URL may hold a password
+
     delta_star: AutoTokens = None
     """The distance from the end of a request within which the model is trusted to use text."""
     max_prompt_tokens: AutoTokens = None
@@ -65,7 +102,57 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
+        self._check_sizes(ModelSettings(), ())
+        for name, overrides in self.models.items():
+            self._check_sizes(overrides, ("models", name))
         return self
+
+    def _check_sizes(self, own: ModelSettings, scope: tuple[str, ...]) -> None:
+        """A general size above one model's window is no mistake: it shrinks to fit that model."""
+        for key in ("max_prompt_tokens", "delta_star"):
+            if own.context_window and (size := getattr(own, key) or 0) > own.context_window:
+                raise SettingError(
+                    (*scope, key),
+                    f"{size:,} is above this model's context_window of {own.context_window:,}. Lower it",
+                )
+        budget = own.max_prompt_tokens or self.max_prompt_tokens
+        delta_star = own.delta_star or self.delta_star
+        if delta_star and budget and delta_star > budget:
+            raise SettingError(
+                (*scope, "max_prompt_tokens" if scope and not own.delta_star else "delta_star"),
+                f"delta_star ({delta_star:,}) is above max_prompt_tokens ({budget:,}), so no request could "
+                "reach it. Lower delta_star, or raise max_prompt_tokens",
+            )
+        reach = delta_star or min(budget // 4 if budget else MAX_AUTO_DELTA_STAR, MAX_AUTO_DELTA_STAR)
+        named = f"delta_star ({reach:,})" if delta_star else f"delta_star (auto, at most {reach:,} here)"
+        self._check_shares(reach, f"{named} for {scope[1]}" if scope else named)
+
+    def _check_shares(self, delta_star: int, named: str) -> None:
+        asked = {
+            name: size for name in SHARES if (size := getattr(getattr(self.policies, name), "max_tokens", 0))
+        }
+        if sum(asked.values()) > delta_star:
+            parts = " + ".join(f"{name} {size:,}" for name, size in asked.items())
+            raise SettingError(
+                ("policies", max(asked, key=asked.__getitem__), "max_tokens"),
+                f"the policies ask for {sum(asked.values()):,} tokens ({parts}), which cannot fit in {named}. "
+                "Lower max_tokens, or raise delta_star",
+            )
+        room = asked.get("state_block", int(delta_star * PINNED_SHARE))
+        if self.policies.state_block and self.fact_tokens > room:
+            limit = (
+                f"policies.state_block.max_tokens is {room:,}. Shorten them, or raise it"
+                if "state_block" in asked
+                else f"they may fill {room:,}, {PINNED_SHARE:.0%} of {named}. Shorten them, or raise delta_star"
+            )
+            raise SettingError(
+                ("facts",), f"the pinned facts take about {self.fact_tokens:,} tokens, but {limit}"
+            )
+
+    @property
+    def fact_tokens(self) -> int:
+        """About how many tokens the pinned facts take in a state block."""
+        return sum(estimate(entry(f"{key}: {text}", "app")) for key, text in self.facts.items())
 
     def for_model(self, model: str) -> ModelSettings:
         """The overrides under the longest name that matches."""

@@ -1,0 +1,3 @@
+from ctxkeeper.cli import main
+
+main()
