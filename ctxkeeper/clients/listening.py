@@ -1,0 +1,122 @@
+"""Reads usage and refusals from a response as the app reads it.
+
+Every way to consume a response, in both SDKs, ends in the HTTP response's `iter_bytes` or `aiter_bytes`,
+so that is where we listen. The app keeps the SDK's own objects, and gets each event once it is whole.
+"""
+
+import json
+import re
+import weakref
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, closing, suppress
+from typing import Any
+
+import httpx2
+
+from ctxkeeper.driver import Answer, Exchange, Transport, finish
+
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
+_DATA_LINE = re.compile(rb"^data:(.*)", re.MULTILINE)
+# A quote inside a JSON string is escaped, so the model's own words cannot match these.
+_USAGE = re.compile(rb'"usage":\s*\{')
+_ERROR = re.compile(rb'"error":\s*\{|"type":\s*"error"')
+_OUTPUT = re.compile(rb'"(?:delta|item|content_block)":')
+
+
+async def run_and_listen(exchange: Exchange, transport: Transport) -> Answer:
+    answer = await exchange.run(transport)
+    await _Listener(exchange, transport).attach(answer)
+    return answer
+
+
+class _Listener:
+    def __init__(self, exchange: Exchange, transport: Transport) -> None:
+        self._exchange = exchange
+        self._transport = transport
+        self._unfinished = bytearray()
+        self._output_began = False
+
+    async def attach(self, answer: Answer) -> None:
+        if answer.refused or self._exchange.preview:
+            return
+        if answer.http is None or (answer.http.is_closed and not _is_event_stream(answer.http)):
+            await self._exchange.observe(answer.body())
+            return
+        name = "aiter_bytes" if self._exchange.asynchronous else "iter_bytes"
+        relay = self._relay_async if self._exchange.asynchronous else self._relay
+        read = getattr(type(answer.http), name)
+        response = weakref.ref(answer.http)  # a cycle would keep a dropped stream's connection open
+
+        def chunks(chunk_size: int | None = None) -> Any:
+            return relay(read(response())) if chunk_size is None else read(response(), chunk_size)
+
+        setattr(answer.http, name, chunks)
+
+    def _relay(self, chunks: Any) -> Iterator[bytes]:
+        with closing(chunks):
+            for chunk in chunks:
+                for event in self._whole_events(chunk):
+                    if retry := finish(self._hear(event)):
+                        with closing(retry):
+                            yield from retry.iter_bytes()
+                        return
+                    yield event
+        if self._unfinished:
+            yield finish(self._last_piece())
+
+    async def _relay_async(self, chunks: Any) -> AsyncIterator[bytes]:
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                for event in self._whole_events(chunk):
+                    if retry := await self._hear(event):
+                        async with aclosing(retry):
+                            async for piece in retry.aiter_bytes():
+                                yield piece
+                        return
+                    yield event
+        if self._unfinished:
+            yield await self._last_piece()
+
+    def _whole_events(self, chunk: bytes) -> list[bytes]:
+        searched = max(0, len(self._unfinished) - 3)
+        self._unfinished += chunk
+        ends = [match.end() for match in _EVENT_END.finditer(self._unfinished, searched)]
+        events = [bytes(self._unfinished[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+        del self._unfinished[: max(ends, default=0)]
+        return events
+
+    async def _last_piece(self) -> bytes:
+        """All of a body that is not a stream, or a final event with no blank line after it."""
+        piece = bytes(self._unfinished)
+        self._unfinished.clear()
+        await self._note_usage(piece)
+        return piece
+
+    async def _hear(self, event: bytes) -> httpx2.Response | None:
+        """The response that takes this one's place, if the event is a refusal that a retry corrected."""
+        self._output_began = self._output_began or _OUTPUT.search(event) is not None
+        if self._output_began or not _ERROR.search(event):
+            await self._note_usage(event)
+            return None
+        payload = _payload(event)
+        error = payload.get("response", payload).get("error") or payload
+        retry = await self._exchange.correct(self._transport, {"error": error})
+        if retry is None or retry.refused:
+            return None
+        await _Listener(self._exchange, self._transport).attach(retry)
+        return retry.http
+
+    async def _note_usage(self, event: bytes) -> None:
+        if _USAGE.search(event):
+            await self._exchange.observe(_payload(event))
+
+
+def _is_event_stream(response: httpx2.Response) -> bool:
+    return "event-stream" in response.headers.get("content-type", "")
+
+
+def _payload(event: bytes) -> dict[str, Any]:
+    with suppress(ValueError):  # a broken event is for the SDK to report
+        if isinstance(payload := json.loads(b"\n".join(_DATA_LINE.findall(event)) or event), dict):
+            return payload
+    return {}
