@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ctxkeeper.blocks import Block as Block
     from ctxkeeper.calls import ModelCall as ModelCall
+    from ctxkeeper.clients import keeper_of as keeper_of
     from ctxkeeper.clients import wrap as wrap
     from ctxkeeper.config import Config as Config
     from ctxkeeper.config_file import load_config as load_config
+    from ctxkeeper.context import Conversation as Conversation
     from ctxkeeper.context import bypass as bypass
     from ctxkeeper.context import conversation as conversation
     from ctxkeeper.errors import BudgetError as BudgetError
@@ -35,10 +37,10 @@ if TYPE_CHECKING:
 _NAMES = {
     "blocks": "Block",
     "calls": "ModelCall",
-    "clients": "wrap",
+    "clients": "keeper_of wrap",
     "config": "Config",
     "config_file": "load_config",
-    "context": "bypass conversation",
+    "context": "Conversation bypass conversation",
     "errors": "BudgetError ConfigError ConflictError CtxKeeperError FactError RequestError StoreError",
     "facts": "Fact",
     "keeper": "Keeper Prepared",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 # Each policy's default share of Δ*, and the most tokens that the share grows to.
 SHARES = {
     "question_duplication": (1 / 8, 512),
+    "system_prompt": (1 / 8, 1_024),
     "state_block": (1 / 4, 2_048),
     "retrieval": (1 / 2, 2_048),
     "recap": (1 / 8, 2_048),
@@ -29,6 +30,8 @@ class Room:
     budget: int  # old turns are cut to stay within this
     ceiling: int  # nothing larger may be sent; equal to the budget when the user set that
     scale: float  # the provider's tokens for each of ours, margin included
+    margin: float
+    nominal_budget: int  # before the correction from usage, so the same on every worker
 
     def own(self, provider_tokens: int) -> int:
         return int(provider_tokens / self.scale)

@@ -34,6 +34,11 @@ class Cut:
     stale_reasoning: int = 0  # messages whose invalidated reasoning is left for the provider to drop
 
     @property
+    def earliest(self) -> int:
+        """The first position that is still sent."""
+        return min([self.start if self.lead is None else self.lead, *self.carried])
+
+    @property
     def changes_history(self) -> bool:
         return bool(self.start or self.stubs or self.stripped or self.stale_reasoning)
 

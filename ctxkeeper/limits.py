@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from ctxkeeper.config import Config
+from ctxkeeper.config import MAX_AUTO_DELTA_STAR, Config
 from ctxkeeper.models import Profile, Sourced, profile
 
-MAX_AUTO_DELTA_STAR = 16_000
 LARGE_WINDOW = 32_768
 DEFAULT_REPLY_TOKENS = 16_000
 

@@ -1,6 +1,6 @@
 """What a policy sees of one turn. Every size here is in our own tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ctxkeeper.retrieval import Index
 
 BLOCK_OVERHEAD = 5  # the separator before a block, or the frame of a message that holds only it
+LABEL_TOKENS = 14
 QUERY_CHARACTERS = 2_000
 DISTINCTIVE_WORDS = 4  # a shorter value can turn up in the history by chance
 
@@ -48,7 +49,7 @@ class Turn:
 
     @property
     def is_user_turn(self) -> bool:
-        return self.newest.role == "user"
+        return self.newest.role == "user" or self.newest.has("text")
 
     @cached_property
     def questions(self) -> Ends:
@@ -67,7 +68,7 @@ class Turn:
     def side(self) -> Place:
         """Our text leaves the user's words last, unless they would push it out of Δ* or imitate it."""
         is_long = self.newest.tokens > self.room.delta_star * budget.LONG_MESSAGE
-        return "after" if is_long or not self.is_user_turn or self.newest.has("echo") else "before"
+        return "after" if is_long or self.newest.role != "user" or self.newest.has("echo") else "before"
 
     def ruler(self, layout: Layout) -> Ruler:
         transcript = self.transcript
@@ -87,8 +88,11 @@ class View:
         self.count = turn.count
         self.draft = draft  # what all policies proposed in the round before this one
         self._pushed = pushed
-        # When the provider's trailing text fills Δ* by itself, the nearest that can be had must do.
-        self._reach = max(self.delta_star, turn.opening.trailing + self.delta_star // 2)
+        trailing = ruler.behind(turn.anchor)
+        # When the app's text after the newest input fills Δ* by itself, the nearest that can be had must do.
+        self._reach = max(self.delta_star, trailing + self.delta_star // 2)
+        self.spare = self._reach - trailing - turn.newest.tokens * (turn.side == "before")
+        """The part of Δ* that no policy has taken on this turn."""
         self._copies = ruler.copies(within=self._reach)
         self.near_from = ruler.first_within(self._reach - pushed)
         """Earlier messages are beyond Δ*, later ones are within it, and this one may straddle it."""
@@ -129,9 +133,9 @@ class View:
         entry = blocks.entry(text, source)
         return Line(entry, self.count(entry + "\n"), span)
 
-    def quote(self, span: Span, max_tokens: int | None = None) -> Line:
+    def quote(self, span: Span, max_tokens: int | None = None, source: str | None = None) -> Line:
         """The history's words, labelled with who said them and when. Too long a text loses its middle."""
-        text, source = self.transcript.text(span), self.source(span)
+        text, source = self.transcript.text(span), source or self.source(span)
         if max_tokens is None or fitting_length(text, max_tokens, self.count) == len(text):
             return self.line(text.strip(), source, span)
         start = fitting_length(text, max_tokens * 2 // 3, self.count)
@@ -141,6 +145,28 @@ class View:
             source,
             span._replace(end=span.start + start),
         )
+
+    def recount(self, span: Span, room: int) -> Line | None:
+        """A quote of at most `room` tokens, label included, with any forgotten fact struck out."""
+        line = self.quote(span, max(room - LABEL_TOKENS, LABEL_TOKENS))
+        if self.is_forgotten(text := self.transcript.text(span)):
+            text = self.turn.pins.without_forgotten(text)
+            kept = text[: fitting_length(text, room - LABEL_TOKENS, self.count)]
+            line = self.line(kept, self.source(span), span._replace(end=span.start + 1))
+        return line if line.tokens <= room else None
+
+    def retell(self, spans: Iterable[Span], room: int, longest: int) -> list[Line]:
+        """Quotes of as many spans as fit, the first ones first, each said once and put in the order said."""
+        chosen: dict[str, tuple[Span, Line]] = {}
+        for span in spans:
+            text = self.transcript.text(span).strip()
+            if text and text not in chosen:
+                line = self.recount(span, longest)
+                if not line or line.tokens > room:
+                    break
+                chosen[text] = span, line
+                room -= line.tokens
+        return [line for _, line in sorted(chosen.values(), key=lambda pair: pair[0])]
 
     def source(self, span: Span) -> str:
         part = self.transcript.part(span)
@@ -174,8 +200,10 @@ class View:
 
     def accept(self, block: Block) -> None:
         """Let the policies that follow see a block's lines as near."""
-        for line in block.lines if block.place != "front" else ():
-            self._copies.add(line, -self._pushed)
+        if block.place != "front":
+            self.spare -= block.tokens
+            for line in block.lines:
+                self._copies.add(line, -self._pushed)
 
     @staticmethod
     def sought(fact: Fact) -> str:

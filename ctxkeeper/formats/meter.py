@@ -74,6 +74,9 @@ class Meter:
             "result", tokens, text, slot, call_id, failed=failed, replaceable=is_plain, guessed=guessed
         )
 
+    def schema(self, definitions: object) -> Part:
+        return Part("other", self.count(as_text(definitions)))
+
     def opaque(self, value: object, slot: int = 0, kind: PartKind = "other") -> Part:
         """Content that we pass on without understanding it."""
         hidden: list[int] = []

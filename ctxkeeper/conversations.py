@@ -1,0 +1,67 @@
+"""Each conversation's pins and records, as the store has them or, when it is down, as last seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ctxkeeper.branches import Branches
+from ctxkeeper.errors import RequestError
+from ctxkeeper.facts import GivenFacts, Pins, fact_texts
+from ctxkeeper.faults import Faults
+from ctxkeeper.store.base import UNNAMED, Opened, Shelf, Store
+
+_UNREACHED = Opened("<unreached>", "")
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    name: str | None
+    opened: Opened
+    pins: Pins
+    shelf: Shelf | None  # None while the store has never been reached for it
+
+
+@dataclass(frozen=True, slots=True)
+class Conversations:
+    store: Store
+    branches: Branches
+
+    def open(self, name: str | None, facts: GivenFacts | None, faults: Faults, *, save: bool) -> Conversation:
+        given = None if facts is None else fact_texts(facts)
+        if name is None:
+            return Conversation(
+                None, Opened(UNNAMED, ""), Pins(given=given or {}), Shelf(self.store, UNNAMED)
+            )
+        opened = faults.attempt("store", partial(self.store.open, checked_name(name)))
+        if opened:
+            self.branches.drop(name, unless_token=opened.token)  # another worker may have deleted it
+        opened = opened or next((branch.opened for branch in reversed(self.branches.of(name))), _UNREACHED)
+        pins = Pins.load(opened.pins)
+        if given is not None and given != pins.given:
+            pins = pins.give(given)
+            saved = save and faults.attempt(
+                "store", partial(self.change, name, lambda stored: stored.give(given))
+            )
+            opened = saved or opened._replace(pins=pins.model_dump_json() if save else opened.pins)
+        return Conversation(
+            name, opened, pins, None if opened.token == _UNREACHED.token else Shelf(self.store, opened.token)
+        )
+
+    def pins(self, name: str) -> Pins:
+        return Pins.load(self.store.open(checked_name(name)).pins)
+
+    def change(self, name: str, change: Callable[[Pins], Pins]) -> Opened:
+        opened = self.store.change_pins(
+            checked_name(name), lambda stored: change(Pins.load(stored)).model_dump_json()
+        )
+        for branch in self.branches.of(name):
+            if branch.opened.token == opened.token:
+                branch.opened = opened
+        return opened
+
+
+def checked_name(name: object) -> str:
+    if not isinstance(name, str) or not name:
+        given = "empty text" if name == "" else f"a {type(name).__name__}"
+        raise RequestError(f"A conversation's id must be text such as 'acme/42', not {given}.")
+    return name

@@ -1,0 +1,203 @@
+"""Carries out a cut, whatever called for it: the only change ever made to what was already sent.
+
+Making room goes in tiers. Old tool output and bulky arguments are cleared, then old turns are archived,
+and only if the newest results are still too large are they clamped.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+
+from ctxkeeper import stubs
+from ctxkeeper.layout import Cut, Layout, Stub
+from ctxkeeper.policies.compaction import Compaction
+from ctxkeeper.view import Turn
+
+# Shares of the space that the system prompt and tools leave.
+RECORD_SHARE = 0.11  # the record of what was archived
+MAX_RECORD_TOKENS = 16_000
+CARRIED_SHARE = 0.2  # later system messages from archived turns
+CLAMP_ABOVE, CLAMP_TO = 0.85, 0.6  # of what the messages that cannot shrink leave
+
+
+@dataclass(frozen=True)
+class Cutter:
+    turn: Turn
+    reason: str
+    reserve: int  # for this turn's insertions
+
+    @property
+    def space(self) -> int:
+        return self.turn.room.budget - self.turn.opening.tokens
+
+    @property
+    def record_room(self) -> int:
+        # Taken from the budget as it was set, so that workers whose corrections differ write the same record.
+        steady = int(self.turn.room.nominal_budget * RECORD_SHARE)
+        return min(steady, MAX_RECORD_TOKENS, int(self.space * 2 * RECORD_SHARE))
+
+    def sweep(self, earlier: Cut) -> Cut:
+        """Keep what was archived and cleared as it is."""
+        start = max(earlier.start, self.turn.offset)
+        return self._from(start, [stub for stub in earlier.stubs if stub.message >= start])
+
+    def make_room(self, earlier: Cut, policy: Compaction) -> Cut:
+        """Cut deep, so that the next cut is far off."""
+        messages, anchor = self.turn.transcript.messages, self.turn.anchor
+        boundaries = self._boundaries(earlier.start)
+        target = int(self.space * policy.keep)
+        sizes: dict[int, int] = {}
+        cleared: list[Stub] = []
+        size = newest = 0
+        for position in reversed(range(boundaries[0], len(messages))):
+            if position < boundaries[-1] and size + messages[position].tokens > newest + target // 2:
+                found = self._cleared(position, policy.keep_tools)
+                cleared += found
+                size -= sum(stub.saved for stub in found)
+            size += messages[position].tokens
+            sizes[position] = size
+            newest = size if position >= min(boundaries[-1], anchor) and len(boundaries) > 1 else newest
+            if size > self.space and len(boundaries) > 1 and position < boundaries[-1]:
+                break
+
+        fitting = [at for at in boundaries if sizes.get(at, self.space + 1) <= self._most] or boundaries[-1:]
+        start = next((at for at in fitting if sizes[at] <= target + newest), fitting[-1])
+        # What the user replies to is worth more than a deep cut.
+        if start == anchor and len(fitting) > 1:
+            start = next((at for at in reversed(fitting[:-1]) if messages[at].role == "user"), fitting[-2])
+        start = self._at_a_user_turn(start, boundaries, target // 2) if start > boundaries[0] else start
+        return self._fit(self._from(start, [stub for stub in cleared if stub.message >= start]))
+
+    def make_room_on_grid(self) -> Cut:
+        """Cut at a point that follows from the history alone, so that workers with no shared journal agree."""
+        starts = self.turn.transcript.starts
+        boundaries = self._boundaries(0)
+        step = max(1, self.turn.room.nominal_budget // 2)
+        while step > max(1, self._most * 0.8):
+            step //= 2
+        line = -(-(starts[-1] - self._most) // step) * step
+        start = boundaries[min(bisect_left(boundaries, line, key=starts.__getitem__), len(boundaries) - 1)]
+        return self._fit(self._from(self._at_a_user_turn(start, boundaries, step // 4), []))
+
+    @property
+    def _most(self) -> int:
+        """The most that kept turns may fill."""
+        return self.space - self.reserve - self.record_room
+
+    def _boundaries(self, earlier_start: int) -> list[int]:
+        transcript = self.turn.transcript
+        first = max(earlier_start, self.turn.offset)
+        # The provider's summary must stay first, so behind one there is only clearing.
+        return [first] if transcript.compactions else [first, *transcript.boundaries(first + 1)]
+
+    def _at_a_user_turn(self, start: int, boundaries: list[int], slack: int) -> int:
+        transcript = self.turn.transcript
+        later = (
+            at
+            for at in boundaries
+            if start <= at < self.turn.anchor and transcript.messages[at].role == "user"
+        )
+        turn = next(later, start)
+        return turn if transcript.starts[turn] - transcript.starts[start] <= slack else start
+
+    def _from(self, start: int, kept_stubs: list[Stub]) -> Cut:
+        turn, transcript = self.turn, self.turn.transcript
+        task = transcript.requests[-1] if transcript.requests else -1
+        outputs = (at for at in range(start, turn.anchor + 1) if not transcript.messages[at].is_input)
+        return Cut(
+            reason=self.reason,
+            start=start,
+            lead=task if turn.offset <= task < start else None,
+            carried=self._carried(start),
+            carry_before=next(outputs, turn.anchor + 1),
+            stubs=tuple(sorted(kept_stubs, key=lambda stub: (stub.message, stub.part))),
+        )
+
+    def _carried(self, start: int) -> tuple[int, ...]:
+        transcript = self.turn.transcript
+        room = self.space * CARRIED_SHARE
+        carried: list[int] = []
+        seen: set[bytes] = set()
+        for position in reversed(transcript.instructions):
+            message = transcript.messages[position]
+            if (
+                not self.turn.offset <= position < start
+                or message.sealed
+                or (message.transient and not message.control)
+            ):
+                continue
+            if message.control or (message.digest not in seen and message.tokens <= room):
+                carried.append(position)
+                seen.add(message.digest)
+                room -= message.tokens
+        return tuple(reversed(carried))
+
+    def _cleared(self, position: int, exempt: tuple[str, ...]) -> list[Stub]:
+        transcript = self.turn.transcript
+        found = []
+        for number, part in enumerate(transcript.messages[position].parts):
+            call = transcript.call_of(position, part) if exempt and part.kind == "result" else part
+            if not (call and call.tool in exempt) and (
+                stub := stubs.cleared(position, number, part, self.turn.count)
+            ):
+                found.append(stub)
+        return found
+
+    def _fit(self, cut: Cut) -> Cut:
+        """Shrink the largest results, and at the last the newest arguments, of a request that is too large."""
+        turn = self.turn
+        done = {(stub.message, stub.part) for stub in cut.stubs}
+        parts = [
+            (position, number, part)
+            for position in range(max(cut.start, turn.transcript.floor), turn.anchor + 1)
+            for number, part in enumerate(turn.transcript.messages[position].parts)
+            if part.replaceable and (position, number) not in done
+        ]
+        results = sorted(
+            (entry for entry in parts if entry[2].kind == "result"), key=lambda entry: entry[2].tokens
+        )
+        flexible = sum(part.tokens for _, _, part in results)
+        free = turn.room.ceiling - (turn.ruler(Layout.after(cut)).size - flexible)
+        if flexible <= min(free * CLAMP_ABOVE, free - self.reserve // 2):
+            return cut
+
+        added: list[Stub | None] = []
+        if free < len(results) * 2 * stubs.WORTH_CLEARING:
+            added += [stubs.cleared(*entry, turn.count) for entry in parts if entry[2].kind == "call"]
+            free += sum(stub.saved for stub in added if stub)
+        room = int(free * CLAMP_TO)
+        for index, (position, number, part) in enumerate(results):
+            fair = room // (len(results) - index)
+            stub = stubs.clamped(position, number, part, fair, turn.count) if part.tokens > fair else None
+            added.append(stub)
+            room -= part.tokens - (stub.saved if stub else 0)
+        return replace(cut, stubs=(*cut.stubs, *filter(None, added)))
+
+
+def settle_reasoning(turn: Turn, cut: Cut, *, refused: bool, droppable: bool) -> Cut:
+    """Deal with the reasoning that a cut invalidates.
+
+    `refused` says that the API rejects invalid reasoning, and `droppable` that this request can ask it not to.
+    """
+    messages = turn.transcript.messages
+    reasoned = [at for at in range(cut.start, len(messages)) if messages[at].has("reasoning")]
+    is_bound = turn.profile.binds_reasoning
+    if not refused:
+        return replace(cut, stale_reasoning=len(reasoned) * is_bound)
+
+    # The thinking behind an open tool call has to stay; older models want that of the whole turn.
+    stays_from = turn.anchor
+    if turn.newest.role == "tool" and is_bound:
+        while stays_from > cut.start and messages[stays_from].role != "assistant":
+            stays_from -= 1
+        while stays_from > cut.start and messages[stays_from - 1].role == "assistant":
+            stays_from -= 1
+    elif turn.newest.role == "tool":
+        stays_from = turn.transcript.requests[-1] if turn.transcript.requests else 0
+    if is_bound and not droppable:
+        stays_from = turn.anchor
+    stripped = tuple(
+        (at, sum(part.tokens for part in messages[at].parts if part.kind == "reasoning"))
+        for at in reasoned
+        if at < stays_from
+    )
+    return replace(cut, stripped=stripped, stale_reasoning=(len(reasoned) - len(stripped)) * is_bound)

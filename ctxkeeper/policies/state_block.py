@@ -1,0 +1,63 @@
+"""Keeps the current value of each fact within Δ*."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, ClassVar
+
+from ctxkeeper import budget
+from ctxkeeper.blocks import Block, Line
+from ctxkeeper.capture import Extractor
+from ctxkeeper.facts import Fact
+from ctxkeeper.policies.base import Policy
+from ctxkeeper.policies.instructions import SystemPromptPlace
+from ctxkeeper.settings import AutoTokens, Lowercase
+from ctxkeeper.view import View
+
+
+class StateBlock(Policy):
+    """Restates a pinned or captured fact, verbatim, when its value changes or its newest copy leaves Δ*."""
+
+    name: ClassVar[str] = "state_block"
+
+    max_tokens: AutoTokens = None
+    """The most that facts may take. By default a quarter of Δ* and at most 2,048, or half for pinned ones."""
+    capture: bool = True
+    """Track the rules, preferences, decisions and personal facts that the user states."""
+    system_prompt: Annotated[SystemPromptPlace, Lowercase] = "auto"
+    """`auto` restates it where the model takes a later system message; `user` elsewhere too, where it could leak."""
+    extractor: Extractor | None = None
+    """Also ask a model for the user's facts."""
+
+    def claim(self, view: View) -> int:
+        return max(view.share(self.name, self.max_tokens), 0 if self.max_tokens else self._pinned_room(view))
+
+    def tracks(self, view: View) -> Sequence[Fact]:
+        return view.turn.captured
+
+    def propose(self, view: View, room: int) -> Sequence[Block]:
+        frame = view.frame_tokens("state")
+        pinned = _fitting(view, view.turn.pinned, room - frame)
+        spare = (
+            min(room, view.share(self.name, self.max_tokens)) - frame - sum(line.tokens for _, line in pinned)
+        )
+        remembered = (
+            fact for fact in reversed(view.turn.captured[-200:]) if not view.is_forgotten(fact.text)
+        )
+        captured = _fitting(view, remembered, spare)[::-1]
+        lines = [line for fact, line in (*pinned, *captured) if not view.holds(fact)]
+        return [view.block("state", lines, "these facts were new, changed or beyond Δ*")] if lines else []
+
+    def may_have_acted(self, view: View, end: int) -> bool:
+        return bool(view.turn.pinned) or view.transcript.starts[end] > view.delta_star
+
+    def _pinned_room(self, view: View) -> int:
+        return int(view.delta_star * budget.PINNED_SHARE)
+
+
+def _fitting(view: View, facts: Iterable[Fact], room: int) -> list[tuple[Fact, Line]]:
+    chosen = []
+    for fact in facts:
+        line = view.state(fact)
+        if line.tokens <= room:
+            chosen.append((fact, line))
+            room -= line.tokens
+    return chosen
