@@ -5,13 +5,13 @@ from dataclasses import dataclass
 # Each policy's default share of Δ*, and the most tokens that the share grows to.
 SHARES = {
     "question_duplication": (1 / 8, 512),
-    "system_prompt": (1 / 8, 1_024),
     "state_block": (1 / 4, 2_048),
     "retrieval": (1 / 2, 2_048),
     "recap": (1 / 8, 2_048),
 }
 CUSTOM_SHARE = (1 / 8, 2_048)
 PINNED_SHARE = 1 / 2  # pinned facts outgrow the state block's share, up to this
+SYSTEM_PROMPT_SHARE = 1 / 8
 TASK_SHARE = 1 / 3  # in a tool loop, where retrieval's share is free
 LONG_MESSAGE = 1 / 2  # our text follows a longer message, and precedes a shorter one
 SHARE_OF_PROMPT = 1 / 3  # more on one turn, and cuts would follow each other

@@ -25,7 +25,7 @@ class SystemPrompt(Policy):
     place: SystemPromptPlace
 
     def claim(self, view: View) -> int:
-        return budget.share("system_prompt", view.delta_star)
+        return int(view.delta_star * budget.SYSTEM_PROMPT_SHARE)
 
     def tracks(self, view: View) -> Sequence[Fact]:
         prompt = view.turn.opening.text
