@@ -1,0 +1,34 @@
+"""Quotes the distant passages that bear on the user's newest message."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from ctxkeeper.blocks import Block
+from ctxkeeper.policies.base import Policy
+from ctxkeeper.retrieval.choices import Choices
+from ctxkeeper.settings import AutoTokens
+from ctxkeeper.view import View
+
+
+class Retrieval(Policy, Choices):
+    """Each insertion is billed once in full and then at the cached price, so most turns recall little or nothing."""
+
+    name: ClassVar[str] = "retrieval"
+
+    max_tokens: AutoTokens = None
+    """The most that one turn recalls. `auto` is half of `delta_star`, up to 2,048."""
+
+    def claim(self, view: View) -> int:
+        is_wanted = view.turn.is_user_turn and view.turn.index is not None and view.turn.query
+        return view.share(self.name, self.max_tokens) if is_wanted else 0
+
+    def propose(self, view: View, room: int) -> Sequence[Block]:
+        if view.turn.index is None or not self.claim(view):
+            return ()
+        from ctxkeeper.retrieval.recall import recall  # only a long conversation pays for numpy and FAISS
+
+        block = recall(view, view.turn.index, room)
+        return [block] if block else []
+
+    def may_have_acted(self, view: View, end: int) -> bool:
+        return view.transcript.starts[end] > view.delta_star

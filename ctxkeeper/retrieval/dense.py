@@ -1,0 +1,222 @@
+"""One branch's vectors: made in the background, saved to its shelf, and searched with FAISS."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxkeeper.errors import StoreError
+from ctxkeeper.retrieval.models import Embedding, Floats, Model, unit
+from ctxkeeper.retrieval.passages import Passage
+from ctxkeeper.retrieval.worker import Worker
+from ctxkeeper.store.base import Record, Shelf
+from ctxkeeper.text import digest
+
+BATCH = 8  # passages in one background step
+SMALL_BACKLOG = 48_000  # characters that a turn will embed itself: about half a second by default
+TURN_PATIENCE = 5.0  # seconds that a turn waits for a model, or for the worker's step
+NEAREST = 512
+SAMPLE = 256
+_CHUNK = 512  # passages in one read of the shelf, or one addition to FAISS
+
+
+class Similarities(NamedTuple):
+    """A query's cosine with each embedded passage. Those outside the nearest are given the mean."""
+
+    cosines: Floats
+    mean: float
+    spread: float
+
+
+class Vectors:
+    """The worker only fills in `Passage.codes`. FAISS is touched by the turn alone, so it needs no lock."""
+
+    def __init__(
+        self, embedder: Model[Embedding], worker: Worker, shelf: Shelf | None, patience: float
+    ) -> None:
+        self._embedder, self._worker, self._shelf, self._patience = embedder, worker, shelf, patience
+        self._unread: deque[Passage] = deque()  # not yet looked for on the shelf
+        self._to_do: deque[Passage] = deque()  # to embed, to save, or both
+        self._faiss: Any = None
+        self._code_bytes = 0
+        self.store_problem = ""
+
+    @property
+    def rows(self) -> int:
+        """How many passages, from the first on, can be searched."""
+        return int(self._faiss.ntotal) if self._faiss else 0
+
+    @property
+    def size(self) -> int:
+        return self._code_bytes + (self.rows * int(self._faiss.code_size) if self._faiss else 0)
+
+    def add(self, passages: Sequence[Passage]) -> None:
+        (self._unread if self._shelf else self._to_do).extend(passages)
+
+    def start(self) -> None:
+        """Work through the backlog behind the conversation."""
+        if self._unread or self._to_do:
+            self._worker.submit(self._step_when_loaded)
+
+    def finish(self) -> None:
+        """Work through the backlog now."""
+        has_more = bool(self._embedder.ready(self._patience))
+        while has_more:
+            with self._worker.paused():
+                has_more = self._step()
+
+    def catch_up(self, passages: Sequence[Passage]) -> bool:
+        """Give these passages their vectors now, if the shelf has them or they are few."""
+        if all(passage.codes is not None for passage in passages):
+            return True
+        if not self._shelf and not _are_few(passages):
+            return False
+        model = self._embedder.ready(min(TURN_PATIENCE, self._patience))
+        with self._worker.paused(TURN_PATIENCE if model else 0) as is_paused:
+            if not (model and is_paused):
+                return False
+            while self._unread:
+                self._read(model)
+            return _are_few(passages) and self._embed(passages)
+
+    def embed_query(self, text: str) -> Floats | None:
+        patience = min(TURN_PATIENCE, self._patience)
+        vectors = self._embedder.run(patience, lambda model: model.embed([text], is_query=True))
+        return None if vectors is None else vectors[0]
+
+    def admit(self, passages: Sequence[Passage], rows: int) -> None:
+        """Move into FAISS those of the first `rows` passages that are ready, in order."""
+        while self.rows < rows:
+            following = passages[self.rows : min(rows, self.rows + _CHUNK)]
+            ready = list(takewhile(lambda passage: passage.codes is not None, following))
+            if not ready:
+                return
+            pieces, starts = piece_vectors(ready)
+            lengths = np.array([end - start for one in ready for start, end in one.pieces()], np.float32)
+            if self._faiss is None:
+                self._faiss = faiss.index_factory(pieces.shape[1], "SQfp16", faiss.METRIC_INNER_PRODUCT)
+            with _one_thread():
+                self._faiss.add(unit(np.add.reduceat(pieces * np.sqrt(lengths)[:, None], starts)))
+            self._code_bytes += pieces.size
+
+    def search(self, query: Floats) -> Similarities:
+        with _one_thread():
+            nearest, rows = self._faiss.search(query[None], min(NEAREST, self.rows))
+            sample = nearest[0]
+            if self.rows > NEAREST:
+                evenly = np.arange(SAMPLE) * self.rows // SAMPLE
+                sample = np.vecdot(self._faiss.reconstruct_batch(evenly), query)
+        mean = float(sample.mean())
+        cosines = np.full(self.rows, min(mean, nearest[0, -1]), np.float32)
+        cosines[rows[0]] = nearest[0]
+        return Similarities(cosines, mean, float(sample.std()))
+
+    def truncate(self, passages: Sequence[Passage], rows: int) -> None:
+        if rows < self.rows:
+            self._code_bytes -= sum(codes.size for codes in _codes(passages[rows : self.rows]))
+            self._faiss.remove_ids(faiss.IDSelectorRange(rows, self.rows))
+
+    def close(self) -> None:
+        self._worker.cancel(self._step_when_loaded)
+        # New queues, so that a step under way finds its own as it left them.
+        self._unread, self._to_do, self._faiss, self._code_bytes = deque(), deque(), None, 0
+
+    def _step_when_loaded(self) -> bool:
+        """While the model loads, each step is a short wait, so that an exit or a fork is not held up."""
+        return self._embedder.loader.is_loading_after(0.05) or self._step()
+
+    def _step(self) -> bool:
+        model = self._embedder.ready(0)
+        if model is None:
+            return False
+        if self._unread:
+            self._read(model)
+            return True
+        queue = self._to_do
+        batch = _take(queue, BATCH)
+        if not self._embed(batch):
+            queue.extendleft(reversed(batch))
+            return False
+        if self._shelf and batch:
+            records = [
+                Record(_key(one), codes.tobytes()) for one, codes in zip(batch, _codes(batch), strict=True)
+            ]
+            with self._noting_store_errors():
+                self._shelf.write(model.kind, records)
+        return bool(self._to_do)
+
+    def _read(self, model: Embedding) -> None:
+        assert self._shelf
+        queue, saved = self._to_do, {}
+        wanted = {_key(passage): passage for passage in _take(self._unread, _CHUNK)}
+        with self._noting_store_errors():
+            saved = {record.key: record.value for record in self._shelf.read(model.kind, list(wanted))}
+        for key, passage in wanted.items():
+            if len(saved.get(key, b"")) != len(passage.pieces()) * model.dimensions:
+                queue.append(passage)
+            elif passage.codes is None:
+                passage.codes = np.frombuffer(saved[key], np.int8).reshape(-1, model.dimensions)
+
+    def _embed(self, passages: Sequence[Passage]) -> bool:
+        missing = {passage: passage.pieces() for passage in passages if passage.codes is None}
+        if not missing:
+            return True
+        texts = [passage.text[start:end] for passage, pieces in missing.items() for start, end in pieces]
+        vectors = self._embedder.run(0, lambda model: model.embed(texts))
+        if vectors is None:
+            return False
+        # A byte for each component, on the row's own scale, which a cosine does not depend on.
+        codes = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True).clip(1e-12)).astype(
+            np.int8
+        )
+        for passage, pieces in missing.items():
+            passage.codes, codes = codes[: len(pieces)].copy(), codes[len(pieces) :]
+        return True
+
+    @contextmanager
+    def _noting_store_errors(self) -> Iterator[None]:
+        try:
+            yield
+            self.store_problem = ""
+        except StoreError:
+            self.store_problem = "The store could not keep vectors, so a restart will make them again."
+
+
+def piece_vectors(passages: Sequence[Passage]) -> tuple[Floats, NDArray[np.intp]]:
+    """The unit vectors of embedded passages' pieces, and where each passage's begin."""
+    codes = _codes(passages)
+    starts = np.cumsum([0, *map(len, codes[:-1])])
+    return unit(np.concatenate(codes).astype(np.float32)), starts
+
+
+def _codes(passages: Sequence[Passage]) -> list[NDArray[np.int8]]:
+    return [passage.codes for passage in passages if passage.codes is not None]
+
+
+def _are_few(passages: Sequence[Passage]) -> bool:
+    left = SMALL_BACKLOG
+    return all((left := left - len(passage.text)) >= 0 for passage in passages if passage.codes is None)
+
+
+def _take(queue: deque[Passage], count: int) -> list[Passage]:
+    return [queue.popleft() for _ in range(min(count, len(queue)))]
+
+
+def _key(passage: Passage) -> str:
+    return digest(passage.text, f"{passage.body} {passage.by_sentence}").hex()
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """OpenMP's pool would take the app's cores, and hangs in a forked child. The setting is per thread."""
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(threads)

@@ -1,0 +1,195 @@
+"""The searchable copy of one branch, and what all of a Keeper's branches share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxkeeper.retrieval import gate, models
+from ctxkeeper.retrieval.choices import Choices
+from ctxkeeper.retrieval.corpus import Corpus, Shared
+from ctxkeeper.retrieval.dense import TURN_PATIENCE, Vectors, piece_vectors
+from ctxkeeper.retrieval.models import Floats, unit
+from ctxkeeper.retrieval.query import Query
+from ctxkeeper.retrieval.ranking import Dense, Ranking, Scope, rank
+from ctxkeeper.retrieval.statements import Statements
+from ctxkeeper.retrieval.terms import terms
+from ctxkeeper.retrieval.worker import Worker
+from ctxkeeper.store.base import Shelf
+from ctxkeeper.transcript import Span, Transcript
+
+INCOMPLETE = "The index is not yet complete, so part of the history was searched by its words alone."
+MIN_CANDIDATES = 32
+RERANKED = 100
+RERANKER_WEIGHT = 1.0
+CONTEXT_WEIGHT = 0.6  # of the message before, in a follow-up's vector
+
+
+class Retriever:
+    """One for each Keeper. Making it loads nothing and starts nothing."""
+
+    def __init__(self, settings: Choices) -> None:
+        self.patience = settings.load_timeout
+        self.embedder = models.embedder(settings.embedder) if settings.embedder else None
+        self.reranker = models.reranker(settings.reranker) if settings.reranker else None
+        self.worker = Worker()
+        self.passages: Shared = WeakValueDictionary()  # each lives as long as some branch holds it
+
+    def index(self, transcript: Transcript, shelf: Shelf | None = None) -> "Index":
+        return Index(self, transcript, shelf)
+
+
+@dataclass(slots=True)
+class Search:
+    query: Query
+    ranking: Ranking
+    spans: list[Span]  # of the ranking's rows
+    asks: NDArray[np.bool_]
+    vector: Floats | None
+    is_reranked: bool = False
+
+
+class Index:
+    """Not thread-safe: its branch's lock covers every call."""
+
+    def __init__(self, retriever: Retriever, transcript: Transcript, shelf: Shelf | None) -> None:
+        self._retriever = retriever
+        self.corpus = Corpus(transcript, retriever.passages)
+        self._vectors = retriever.embedder and Vectors(
+            retriever.embedder, retriever.worker, shelf, retriever.patience
+        )
+        self._statements = Statements(self.corpus)
+        self._begin_turn()
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it holds."""
+        return self.corpus.size + self._statements.size + (self._vectors.size if self._vectors else 0)
+
+    @property
+    def degraded(self) -> tuple[str, ...]:
+        problems = [model.problem for model in (self._retriever.embedder, self._retriever.reranker) if model]
+        if self._vectors:
+            is_lagging = self._was_incomplete and not problems[0]
+            problems += [INCOMPLETE if is_lagging else "", self._vectors.store_problem]
+        return tuple(filter(None, problems))
+
+    def update(self, wait: bool = False) -> None:
+        """Index the new messages: their words now, and their vectors in the background unless `wait`."""
+        self._begin_turn()
+        added = self.corpus.extend()
+        if reranker := self._retriever.reranker:
+            reranker.ready(self._retriever.patience if wait else 0)
+        if self._vectors:
+            self._vectors.add(added)
+            if wait:
+                self._vectors.finish()
+                self._vectors.admit(self.corpus.passages, self._settled_rows())
+            else:
+                self._vectors.start()
+
+    def truncate(self, length: int) -> None:
+        """Drop the messages from that position on."""
+        self._begin_turn()
+        if self._vectors:
+            self._vectors.truncate(self.corpus.passages, self.corpus.rows_before(length))
+        self._statements.truncate(length)
+        self.corpus.truncate(length)
+
+    def close(self) -> None:
+        if self._vectors:
+            self._vectors.close()
+        self.truncate(0)
+
+    def search(self, message: str, anchor: int, near_from: int, candidates: int) -> Search | None:
+        """Rank what was said before position `anchor`. A turn searches once, however often it asks."""
+        count = self.corpus.rows_before(anchor)
+        if count and (message, anchor) not in self._searches:
+            far = min(count, self.corpus.rows_before(near_from + 1))
+            scope = Scope(count, far, max(candidates, MIN_CANDIDATES))
+            self._searches[message, anchor] = self._rank(self._read(message), scope)
+        return self._searches.get((message, anchor))
+
+    def rerank(self, search: Search) -> None:
+        """Let the reranker, if there is one, adjust the scores of the best candidates."""
+        reranker, ranking = self._retriever.reranker, search.ranking
+        if not reranker or search.is_reranked:
+            return
+        search.is_reranked = True
+        asked = f"{search.query.context} {search.query.said}".strip()
+        texts = [self.corpus.passages[row].text for row in ranking.rows[:RERANKED]]
+        patience = min(TURN_PATIENCE, self._retriever.patience)
+        scores = reranker.run(patience, lambda model: models.rerank(model, asked, texts))
+        if scores is not None:
+            ranking.scores[: len(texts)] += RERANKER_WEIGHT * (scores - scores.min()) / (scores.std() + 1e-9)
+
+    def best_sentence(self, search: Search, at: int) -> Span:
+        """The part of a candidate that best matches the query."""
+        span, passage = search.spans[at], self.corpus.passages[search.ranking.rows[at]]
+        pieces, wanted = passage.sentences(), terms(search.query.text)
+        scores = np.array([len(wanted & terms(passage.text[start:end])) for start, end in pieces], np.float32)
+        scores /= max(len(wanted), 1)
+        if search.vector is not None and passage.codes is not None:
+            scores += np.vecdot(piece_vectors([passage])[0], search.vector)
+        start, end = pieces[scores.argmax()]
+        start = 0 if start == passage.body else start  # the header says who spoke, and when
+        return span._replace(start=span.start + start, end=span.start + end)
+
+    def lookup(self, query: str, limit: int) -> list[Span]:
+        """The passages of the whole history that best match a query, best first."""
+        count = len(self.corpus.passages)
+        if not count or not query.strip():
+            return []
+        asked = replace(Query.read(query, "", self.corpus.names, self.corpus.today), about_assistant=True)
+        search = self._rank(asked, Scope(count, count, max(4 * limit, MIN_CANDIDATES)))
+        self.rerank(search)
+        related = gate.related(search.ranking)
+        order = np.argsort(-search.ranking.scores, kind="stable")
+        spans = [search.spans[at] for at in order if related[at]]
+        return [span for span in spans if not self.corpus.is_outdated(span)][:limit]
+
+    def similarity(self, query: str, spans: Sequence[Span]) -> Floats | None:
+        """Each span's cosine with the query, or None with no embedder. One not yet embedded scores 0."""
+        if not self._vectors or (vector := self._embed(self._read(query))) is None:
+            return None
+        self._was_incomplete |= not self._statements.add(spans, self._vectors.catch_up)
+        return self._statements.cosines(spans, vector)
+
+    def _begin_turn(self) -> None:
+        self._searches: dict[tuple[str, int], Search] = {}
+        self._queries: dict[str, Query] = {}
+        self._embedded: dict[Query, Floats | None] = {}
+        self._was_incomplete = False
+
+    def _settled_rows(self) -> int:
+        """Leaves out the newest exchange. No turn can count on its vectors, so none may depend on them."""
+        return self.corpus.rows_before(len(self.corpus.transcript) - 2)
+
+    def _read(self, message: str) -> Query:
+        if message not in self._queries:
+            transcript = self.corpus.transcript
+            previous = "".join(transcript.messages[at].user_text for at in transcript.requests[-2:-1])
+            self._queries[message] = Query.read(message, previous, self.corpus.names, self.corpus.today)
+        return self._queries[message]
+
+    def _embed(self, query: Query) -> Floats | None:
+        if self._vectors and query not in self._embedded:
+            vector = self._vectors.embed_query(query.text)
+            context = self._vectors.embed_query(query.context) if query.context else None
+            if vector is not None and context is not None:
+                vector = unit(vector + CONTEXT_WEIGHT * context)
+            self._embedded[query] = vector
+        return self._embedded.get(query)
+
+    def _rank(self, query: Query, scope: Scope) -> Search:
+        dense, vectors, passages = None, self._vectors, self.corpus.passages
+        if vectors:
+            self._was_incomplete |= not vectors.catch_up(passages[vectors.rows : scope.far])
+            vectors.admit(passages, max(scope.far, self._settled_rows()))
+            if vectors.rows and (vector := self._embed(query)) is not None:
+                dense = Dense(vector, vectors.search(vector))
+        ranking = rank(self.corpus, scope, query, dense)
+        asks = self.corpus.rows["asks"][ranking.rows]
+        return Search(query, ranking, self.corpus.spans(ranking.rows), asks, dense.query if dense else None)

@@ -1,0 +1,157 @@
+"""Scores every passage for a query, as the log-odds that it is needed, up to a constant.
+
+The score is a weighted sum of signals. `benchmarks.ablation` shows what each group of them is worth.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxkeeper.retrieval import lexical
+from ctxkeeper.retrieval.corpus import ASSISTANT, USER, Corpus
+from ctxkeeper.retrieval.dense import Similarities, piece_vectors
+from ctxkeeper.retrieval.models import Floats
+from ctxkeeper.retrieval.query import Query
+from ctxkeeper.retrieval.terms import terms
+
+WEIGHTS = {
+    "words": 0.1,
+    "words_around": 0.35,
+    "meaning": 0.35,
+    "best_sentence": 0.5,
+    "answers_match": 0.2,
+    "topic_around": 0.2,
+    "named_speaker": 2.2,
+    "user_said": 3.0,
+    "in_period": 2.4,
+    "tells_time": 1.5,
+    "first_person": 0.7,
+    "new_terms": 0.4,
+    "length": -1.3,
+}
+NEAR_CANDIDATES = 32
+MAX_TERMS = 16
+# The share of a matching term that a passage lends to the one so many places after it.
+LENT = {1: 0.8, 2: 0.6, -1: 0.6, -2: 0.4}
+TOLD_WITHIN_DAYS = 7  # people tell of a day in the week that follows it
+_TOPIC = np.exp(-np.abs(np.arange(-15, 16)) / 6).astype(np.float32)
+
+
+class Dense(NamedTuple):
+    query: Floats
+    found: Similarities
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    """The candidates, best first."""
+
+    rows: NDArray[np.intp]
+    scores: Floats
+    closeness: Floats  # of meaning: 0 for the history's average passage, 1 for the query itself
+    holds: NDArray[np.bool_]  # for each of the query's terms, which candidates have it
+    rarity: Floats  # of each of those terms, as a share of all the query's terms
+
+
+class Scope(NamedTuple):
+    rows: int  # the passages to rank, from the first on
+    far: int  # how many of them are beyond Δ*
+    candidates: int  # how many of those to keep; the best near ones are kept too, to compare with
+
+
+def rank(corpus: Corpus, scope: Scope, query: Query, dense: Dense | None) -> Ranking:
+    count = scope.rows
+    rows = corpus.rows[:count]
+    wanted = sorted(terms(f"{query.text} {query.context}"))
+    holds = corpus.postings.rarest(lexical.keys(wanted), count, MAX_TERMS)
+    idf = _idf(holds.sum(axis=1), count)
+    meaning = np.zeros(count, np.float32)
+    if dense:
+        cosines = dense.found.cosines[:count]
+        meaning[: len(cosines)] = _standard(cosines, dense.found)
+    signals = _matches(rows, holds, idf, meaning) | _cues(rows, query)
+    scores = np.zeros(count, np.float32)
+    for name, signal in signals.items():
+        scores += np.float32(WEIGHTS[name]) * signal
+
+    # Sentences are compared for the candidates only. Until then the passage's own vector stands in.
+    rough = scores + WEIGHTS["best_sentence"] * meaning
+    far, near = rough[: scope.far], rough[scope.far :]
+    best = np.concatenate([_highest(far, scope.candidates), scope.far + _highest(near, NEAR_CANDIDATES)])
+    scores, closeness = scores[best], np.zeros(len(best), np.float32)
+    if dense and (embedded := int(best.searchsorted(len(dense.found.cosines)))):
+        pieces, starts = piece_vectors([corpus.passages[row] for row in best[:embedded].tolist()])
+        cosines = np.maximum.reduceat(np.vecdot(pieces, dense.query), starts)
+        scores[:embedded] += WEIGHTS["best_sentence"] * _standard(cosines, dense.found)
+        cosines = np.maximum(cosines, dense.found.cosines[best[:embedded]])
+        closeness[:embedded] = (cosines - dense.found.mean) / max(1 - dense.found.mean, 1e-3)
+    order = np.argsort(scores, kind="stable")[::-1]
+    unmatched = (min(len(wanted), MAX_TERMS) - len(idf)) * _idf(np.ones(1), count)[0]
+    rarity = idf / max(idf.sum() + unmatched, 1e-6)
+    return Ranking(best[order], scores[order], closeness[order], holds[:, best[order]], rarity)
+
+
+def _matches(rows: NDArray[Any], holds: NDArray[np.bool_], idf: Floats, meaning: Floats) -> dict[str, Any]:
+    """How well each passage and its neighbours match. Terms score as in BM25, each counted once."""
+    lengths = rows["terms"]
+    matched = holds * (2.2 / (1.6 + 0.6 * lengths / max(lengths.mean(), 1)))
+    around = matched.copy()
+    for step, share in LENT.items():
+        later, earlier = np.s_[:, abs(step) :], np.s_[:, : -abs(step)]
+        taker, giver = (later, earlier) if step > 0 else (earlier, later)
+        np.maximum(around[taker], share * matched[giver], out=around[taker])
+    words = _z(np.einsum("t,tp->p", idf, matched))
+    match = (words + 2 * meaning) / 3
+    return {
+        "words": words,
+        "words_around": _z(np.einsum("t,tp->p", idf, around)),
+        "meaning": meaning,
+        "answers_match": np.concatenate([np.zeros(1, np.float32), (match.clip(0) * rows["asks"])[:-1]]),
+        "topic_around": _z(np.convolve(match, _TOPIC)[len(_TOPIC) // 2 :][: len(rows)]),
+    }
+
+
+def _cues(rows: NDArray[Any], query: Query) -> dict[str, Any]:
+    """How likely each passage is to hold an answer, whatever its subject."""
+    signals = {
+        "first_person": np.log1p(rows["first_person"]),
+        "new_terms": np.log1p(rows["new_terms"]),
+        "length": np.log(rows["terms"] + 4),
+    }
+    if not query.about_assistant:
+        # Where replies are far longer than the user's messages, they are mostly not about the user.
+        said = np.bincount(rows["source"], rows["terms"], minlength=ASSISTANT + 1) + 1
+        imbalance = np.clip(np.log(said[ASSISTANT:].sum() / said[USER]) / 1.5, 0, 1)
+        signals["user_said"] = (rows["source"] == USER) * np.float32(imbalance)
+    if query.speaker:
+        signals["named_speaker"] = rows["name"] == hash(query.speaker)
+    if query.asks_time:
+        signals["tells_time"] = rows["tells_time"]
+    if query.period:
+        first, last = query.period
+        days_off = np.maximum(first - rows["day"], rows["day"] - last - 1).clip(0)
+        signals["in_period"] = np.exp(-days_off / TOLD_WITHIN_DAYS) * (1.5 if first == last else 1)
+    return signals
+
+
+def _highest(scores: Floats, count: int) -> NDArray[np.intp]:
+    """Their positions, in order."""
+    if len(scores) <= count:
+        return np.arange(len(scores))
+    return np.sort(np.argpartition(scores, -count)[-count:])
+
+
+def _idf(holders: NDArray[Any], count: int) -> Floats:
+    idf: Floats = np.log1p((count - holders + 0.5) / (holders + 0.5)).astype(np.float32)
+    return idf
+
+
+def _standard(cosines: Floats, found: Similarities) -> Floats:
+    return (cosines - found.mean) / max(found.spread, 1e-3)
+
+
+def _z(values: Floats) -> Floats:
+    centred: Floats = values - values.mean()
+    return centred / (float(np.sqrt(np.square(centred).mean())) + 1e-6)

@@ -1,0 +1,137 @@
+"""Turns a search into a block: which passages may be quoted, whether to quote any, and which of them fit."""
+
+from collections.abc import Iterator
+from datetime import date
+from itertools import groupby, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxkeeper.blocks import Block, Line
+from ctxkeeper.retrieval import gate, splitting
+from ctxkeeper.retrieval.corpus import CALL, RESULT
+from ctxkeeper.retrieval.index import Index, Search
+from ctxkeeper.transcript import Span
+from ctxkeeper.view import View
+
+TAG = "recall"
+TOKENS_PER_CANDIDATE = 14
+MAX_MISFITS = 4  # passages too long for what is left, before we stop looking for one that fits
+FORGOTTEN_REACH = 400  # characters either side, since a forgotten fact may straddle two passages
+# A Δ* that leaves this little room means a small model, which a near miss confuses.
+SMALL_ROOM = 400
+SMALL_ROOM_PASSAGES = 3
+SMALL_ROOM_GAP = 1.5  # of score, below the best
+
+
+def recall(view: View, index: Index, room: int) -> Block | None:
+    search = index.search(view.turn.query, view.turn.anchor, view.near_from, room // TOKENS_PER_CANDIDATE)
+    if search is None:
+        return None
+    is_near = np.array([view.is_near(span) for span in search.spans])
+    is_far = ~is_near & _may_quote(view, index, search)
+    need = gate.need(search.query, search.ranking, is_far, is_near)
+    if need is None:
+        return None
+    index.rerank(search)
+    scores = search.ranking.scores
+    is_wanted, is_small = is_far & need.wanted, room < SMALL_ROOM
+    if is_small:
+        is_wanted &= scores >= scores[is_far | (is_near & ~search.asks)].max() - SMALL_ROOM_GAP
+    order = np.argsort(-scores, kind="stable")
+    best = _newest_copies(index, search, order[is_wanted[order]].tolist(), is_near)
+    quotes = (
+        _not_near(view, index.best_sentence(search, at) if is_small else search.spans[at]) for at in best
+    )
+    quotation = _Quotation(view, index, with_dates=search.query.asks_time)
+    lines = quotation.fill(
+        islice(filter(None, quotes), SMALL_ROOM_PASSAGES if is_small else None),
+        min(room, need.tokens or room) - view.frame_tokens(TAG),
+    )
+    return view.block(TAG, lines, need.reason) if lines else None
+
+
+def _may_quote(view: View, index: Index, search: Search) -> NDArray[np.bool_]:
+    """A call's arguments are left to the recall tool: they are long, escaped and seldom what a user means."""
+    sources = index.corpus.rows["source"][search.ranking.rows]
+    allowed: NDArray[np.bool_] = sources != CALL
+    for at in np.flatnonzero(sources == RESULT).tolist():
+        allowed[at] = not index.corpus.is_outdated(search.spans[at])
+    for at, span in enumerate(search.spans if view.turn.pins.forgotten else ()):
+        around = span._replace(start=max(0, span.start - FORGOTTEN_REACH), end=span.end + FORGOTTEN_REACH)
+        allowed[at] &= not view.is_forgotten(view.transcript.text(around))
+    return allowed
+
+
+def _newest_copies(index: Index, search: Search, wanted: list[int], is_near: NDArray[np.bool_]) -> list[int]:
+    """Words said twice are quoted once, where they were said last, so that the newest value still comes last."""
+    rows = search.ranking.rows
+    passages = [index.corpus.passages[row] for row in rows.tolist()]
+    newest = {passages[at]: at for at in sorted(wanted, key=rows.__getitem__)}
+    near = {passages[at] for at in np.flatnonzero(is_near).tolist()}
+    return list(dict.fromkeys(newest[passages[at]] for at in wanted if passages[at] not in near))
+
+
+def _not_near(view: View, span: Span) -> list[Span]:
+    """What is left of a span without the sentences that another insertion already quotes."""
+    said = [
+        Span(span.message, span.part, span.start + start, span.start + end)
+        for start, end in splitting.sentences(view.transcript.text(span))
+    ]
+    runs = [list(run) for is_near, run in groupby(said, view.is_near) if not is_near]
+    return [run[0]._replace(end=run[-1].end) for run in runs]
+
+
+class _Quotation:
+    """Spans in their original order. Those that touch share a line, and an exchange shares its turn number."""
+
+    def __init__(self, view: View, index: Index, *, with_dates: bool) -> None:
+        self._view, self._corpus, self._with_dates = view, index.corpus, with_dates
+        self._lines: dict[tuple[Span, str], Line] = {}
+
+    def fill(self, quotes: Iterator[list[Span]], room: int) -> list[Line]:
+        """The lines for as many of the quotes, best first, as fit."""
+        chosen: list[list[Span]] = []
+        left, misfits = room, 0
+        for spans in quotes:
+            # Each is priced as a line by itself, which is never less than it costs among the others.
+            tokens = sum(self._line(span, self._view.source(span)).tokens for span in spans)
+            if tokens > left:
+                left = room - sum(line.tokens for line in self._write(chosen))
+            if tokens <= left:
+                chosen.append(spans)
+                left -= tokens
+            elif (misfits := misfits + 1) > MAX_MISFITS:
+                break
+        while chosen and sum(line.tokens for line in self._write(chosen)) > room:  # dates add a little
+            chosen.pop()
+        return self._write(chosen)
+
+    def _write(self, chosen: list[list[Span]]) -> list[Line]:
+        transcript = self._view.transcript
+        merged: list[Span] = []
+        for span in sorted(span for spans in chosen for span in spans):
+            last = merged[-1] if merged else None
+            if (
+                last
+                and last[:2] == span[:2]
+                and not transcript.part(span).text[last.end : span.start].strip()
+            ):
+                merged[-1] = last._replace(end=span.end)
+            else:
+                merged.append(span)
+        lines, position, day = [], -2, 0
+        for span in merged:
+            source = self._view.source(span)
+            if span.message - position <= 1:
+                source = source.rpartition(",")[0] or source
+            if self._with_dates and day != (day := self._corpus.day_of(span.message)):
+                source += f", {date.fromordinal(day)}"
+            lines.append(self._line(span, source))
+            position = span.message
+        return lines
+
+    def _line(self, span: Span, source: str) -> Line:
+        if (span, source) not in self._lines:
+            self._lines[span, source] = self._view.line(self._view.transcript.text(span), source, span)
+        return self._lines[span, source]
