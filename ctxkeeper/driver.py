@@ -105,22 +105,24 @@ class Exchange:
         self._use(prepared)
         return await self._send(transport)
 
-    async def observe(self, payload: Any) -> None:
+    def observe(self, payload: Any) -> None:
+        """Only arithmetic, so a stream never waits for a worker thread."""
+        assert self._prepared is not None
         try:
-            await self._blocking(self._keeper.observe, self._prepared, payload)
+            self._keeper.observe(self._prepared, payload)
         except Exception as error:  # the app has paid for this reply, and must get it
             log.warning("The provider's usage could not be recorded (%s).", type(error).__name__)
 
     def _prepare(self, transport: Transport) -> Prepared:
         self._chat.meet(self._keeper)
-        rewrite = self._keeper.preview if self.preview else self._keeper.prepare
+        keeper, ask = self._keeper, partial(self._ask, transport)
+        rewrite = keeper.preview if self.preview else partial(keeper.prepare, ask=ask)
         return rewrite(
             self._body,
             self._api,
             conversation=self._chat.id,
             facts=self._chat.given_facts(),
             endpoint=self._endpoint,
-            ask=partial(self._ask, transport),
         )
 
     def _use(self, prepared: Prepared) -> None:

@@ -20,7 +20,7 @@ def wrap(
     *,
     keeper: Keeper | None = None,
     policies: Sequence[Policy] = (),
-    on_report: Callable[[Report], None] | None = None,
+    on_report: Callable[[Report], object] | None = None,
 ) -> Client:
     """A copy of an OpenAI or Anthropic client whose chat requests keep their facts within Δ*.
 

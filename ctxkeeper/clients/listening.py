@@ -25,7 +25,7 @@ _OUTPUT = re.compile(rb'"(?:delta|item|content_block)":')
 
 async def run_and_listen(exchange: Exchange, transport: Transport) -> Answer:
     answer = await exchange.run(transport)
-    await _Listener(exchange, transport).attach(answer)
+    _Listener(exchange, transport).attach(answer)
     return answer
 
 
@@ -36,11 +36,11 @@ class _Listener:
         self._unfinished = bytearray()
         self._output_began = False
 
-    async def attach(self, answer: Answer) -> None:
+    def attach(self, answer: Answer) -> None:
         if answer.refused or self._exchange.preview:
             return
         if answer.http is None or (answer.http.is_closed and not _is_event_stream(answer.http)):
-            await self._exchange.observe(answer.body())
+            self._exchange.observe(answer.body())
             return
         name = "aiter_bytes" if self._exchange.asynchronous else "iter_bytes"
         relay = self._relay_async if self._exchange.asynchronous else self._relay
@@ -62,7 +62,7 @@ class _Listener:
                         return
                     yield event
         if self._unfinished:
-            yield finish(self._last_piece())
+            yield self._last_piece()
 
     async def _relay_async(self, chunks: Any) -> AsyncIterator[bytes]:
         async with aclosing(chunks):
@@ -75,7 +75,7 @@ class _Listener:
                         return
                     yield event
         if self._unfinished:
-            yield await self._last_piece()
+            yield self._last_piece()
 
     def _whole_events(self, chunk: bytes) -> list[bytes]:
         searched = max(0, len(self._unfinished) - 3)
@@ -85,30 +85,30 @@ class _Listener:
         del self._unfinished[: max(ends, default=0)]
         return events
 
-    async def _last_piece(self) -> bytes:
+    def _last_piece(self) -> bytes:
         """All of a body that is not a stream, or a final event with no blank line after it."""
         piece = bytes(self._unfinished)
         self._unfinished.clear()
-        await self._note_usage(piece)
+        self._note_usage(piece)
         return piece
 
     async def _hear(self, event: bytes) -> httpx2.Response | None:
         """The response that takes this one's place, if the event is a refusal that a retry corrected."""
         self._output_began = self._output_began or _OUTPUT.search(event) is not None
         if self._output_began or not _ERROR.search(event):
-            await self._note_usage(event)
+            self._note_usage(event)
             return None
         payload = _payload(event)
         error = payload.get("response", payload).get("error") or payload
         retry = await self._exchange.correct(self._transport, {"error": error})
         if retry is None or retry.refused:
             return None
-        await _Listener(self._exchange, self._transport).attach(retry)
+        _Listener(self._exchange, self._transport).attach(retry)
         return retry.http
 
-    async def _note_usage(self, event: bytes) -> None:
+    def _note_usage(self, event: bytes) -> None:
         if _USAGE.search(event):
-            await self._exchange.observe(_payload(event))
+            self._exchange.observe(_payload(event))
 
 
 def _is_event_stream(response: httpx2.Response) -> bool:

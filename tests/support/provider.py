@@ -1,6 +1,7 @@
 """A strict fake of OpenAI's and Anthropic's APIs, on loopback or called directly."""
 
 import base64
+import gzip
 import json
 import re
 import struct
@@ -71,6 +72,7 @@ class FakeProvider:
     report_usage: bool = True
     alternate: bool = False  # a strict local chat template
     thinking: bool = False  # unscripted replies open with signed reasoning
+    trickle: bool = False  # streams are gzipped, with CRLF line ends, and arrive a few bytes at a time
     responder: object = None  # Received -> Reply, text, or None to leave it to the script
     keep: int | None = None  # how many requests to remember; refusals are always kept
 
@@ -280,6 +282,10 @@ class _Handler(BaseHTTPRequestHandler):
             "Content-Type", "application/vnd.amazon.eventstream" if on_bedrock else "text/event-stream"
         )
         self.send_header("Transfer-Encoding", "chunked")
+        if self.server.provider.trickle:
+            self.send_header("Content-Encoding", "gzip")
+            data = gzip.compress(b"".join(frames).replace(b"\n", b"\r\n"), compresslevel=0)
+            frames = [data[at : at + 3] for at in range(0, len(data), 3)]
         self.end_headers()
         opening = next((i + 1 for i, event in enumerate(events) if replies.carries_text(event)), 1)
         self.wfile.write(_chunk(b"".join(frames[:opening])))

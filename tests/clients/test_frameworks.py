@@ -1,0 +1,102 @@
+"""Each framework runs a tool loop through a wrapped client, long enough to need a cut."""
+
+from itertools import pairwise
+
+import pytest
+
+from tests.clients.app import FACT, each_api, in_a_loop, wrapped
+from tests.support import contract
+from tests.support.provider import DEFAULT_TEXT, MODELS, ToolCall
+
+BUDGET = 3000
+STEPS = 8
+TASK = "Survey every row of the garden."
+
+each_style = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
+
+
+def survey(row: int) -> str:
+    """Lists what grows in a row."""
+    return " ".join(f"Bed {bed} of row {row} has {bed + row} plants." for bed in range(45))
+
+
+@pytest.fixture
+def client(provider, api):
+    provider.thinking = True
+    provider.script(*(ToolCall("survey", {"row": row}) for row in range(STEPS)))
+    return wrapped(provider, api, asynchronous=True, max_prompt_tokens=BUDGET)
+
+
+def assert_the_loop_was_kept(provider, api, answer):
+    assert answer == DEFAULT_TEXT
+    assert (len(provider.requests), provider.refusals) == (STEPS + 1, [])
+    for received in provider.requests:
+        assert received.api == api
+        assert received.tokens <= BUDGET
+        assert FACT in received.text
+        assert TASK in received.text
+    bodies = [received.body for received in provider.requests]
+    breaks = sum(not contract.extends(api, *pair) for pair in pairwise(bodies))
+    assert 1 <= breaks <= 3
+
+
+@each_style
+@each_api
+@in_a_loop
+async def test_langchain(provider, api, client, stream):
+    from langchain.agents import create_agent
+    from langchain_anthropic import ChatAnthropic
+    from langchain_openai import ChatOpenAI
+
+    shared = {"model": MODELS[api], "api_key": "unused", "base_url": provider.url, "streaming": stream}
+    if api == "messages":
+        model = ChatAnthropic(model=MODELS[api], streaming=stream, async_client=client, max_tokens=256)
+    else:
+        clients = {"root_async_client": client, "async_client": client.chat.completions}
+        model = ChatOpenAI(**shared, **clients, use_responses_api=api == "responses")
+    result = await create_agent(model, [survey]).ainvoke({"messages": [("user", TASK)]})
+    assert_the_loop_was_kept(provider, api, result["messages"][-1].text)
+
+
+@each_style
+@each_api
+@in_a_loop
+async def test_pydantic_ai(provider, api, client, stream):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    if api == "messages":
+        model = AnthropicModel(MODELS[api], provider=AnthropicProvider(anthropic_client=client))
+    else:
+        kind = OpenAIChatModel if api == "chat" else OpenAIResponsesModel
+        model = kind(MODELS[api], provider=OpenAIProvider(openai_client=client))
+    agent = Agent(model, tools=[survey])
+    if stream:
+        async with agent.run_stream(TASK) as run:
+            answer = await run.get_output()
+    else:
+        answer = (await agent.run(TASK)).output
+    assert_the_loop_was_kept(provider, api, answer)
+
+
+@each_style
+@pytest.mark.parametrize("api", ["chat", "responses"])
+@in_a_loop
+async def test_openai_agents_sdk(provider, api, client, stream):
+    import agents
+
+    agents.set_tracing_disabled(True)
+    kind = agents.OpenAIChatCompletionsModel if api == "chat" else agents.OpenAIResponsesModel
+    agent = agents.Agent(
+        name="Gardener", model=kind(MODELS[api], client), tools=[agents.function_tool(survey)]
+    )
+    if stream:
+        result = agents.Runner.run_streamed(agent, TASK)
+        async for _ in result.stream_events():
+            pass
+    else:
+        result = await agents.Runner.run(agent, TASK)
+    assert_the_loop_was_kept(provider, api, result.final_output)
