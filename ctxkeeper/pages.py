@@ -1,5 +1,7 @@
 """Self-contained HTML pages: markup that escapes by default, one style sheet and an SVG line chart."""
 
+import base64
+import hashlib
 import html
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -72,15 +74,17 @@ def figures(*cards: tuple[str, str, str]) -> Html:
     return tag("div", *boxes, class_="figures")
 
 
-def page(title: str, *body: object, style: str = "") -> str:
-    """A whole document, which may run no script and load nothing. `style` is trusted CSS."""
+def page(title: str, *body: object, style: str = "", script: str = "") -> str:
+    """A whole document, which may load nothing and run only `script`. That and `style` are trusted."""
+    allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" """
-        """content="default-src 'none'; style-src 'unsafe-inline'">"""
+        f"""content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{allowed}'">"""
         f"{tag('title', title)}<style>{_STYLE}{style}</style></head>"
-        f"<body>{tag('main', tag('h1', title), *body)}</body></html>\n"
+        f"<body>{tag('main', tag('h1', title), *body)}"
+        f"{tag('script', Html(script)) if script else ''}</body></html>\n"
     )
 
 

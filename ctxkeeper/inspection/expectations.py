@@ -1,0 +1,139 @@
+"""What a user requires of a replay, so that a change of config or of version can fail their CI."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ctxkeeper.errors import ConfigError
+from ctxkeeper.inspection.replay import Replay, Step
+from ctxkeeper.inspection.totals import Totals
+from ctxkeeper.inspection.wire import is_within
+from ctxkeeper.inspection.words import counted
+
+_TURNS = re.compile(r"(.*)@\s*(?:last|(\d{1,9})\s*(-)?\s*(\d{1,9})?)\s*", re.DOTALL | re.IGNORECASE)
+_AMOUNT = re.compile(r"\$?\s*((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)\s*(%|units)?", re.IGNORECASE)
+_NO_END = 10**9
+
+
+class Verdict(NamedTuple):
+    expectation: str
+    met: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class InReach:
+    """Some text is within Δ* in every request of some turns, or else in the last request."""
+
+    text: str
+    turns: range | None
+
+    @classmethod
+    def parse(cls, written: str) -> "InReach":
+        text, turns = written, None
+        if found := _TURNS.fullmatch(written):
+            text, first, dash, last = found.groups()
+            if first:
+                turns = range(int(first), int(last or (_NO_END if dash else first)) + 1)
+        if not text.strip() or (turns is not None and (not turns or turns.start < 1)):
+            raise ConfigError(
+                f"--expect {written!r} needs some text, and turns that ascend from 1: "
+                "write 'peanuts', 'peanuts@40', 'peanuts@10-40' or 'peanuts@10-'."
+            )
+        return cls(text.strip(), turns)
+
+    def __str__(self) -> str:
+        if self.turns is None:
+            return f"{self.text!r} is within Δ* in the last request"
+        first, last = self.turns[0], self.turns[-1]
+        when = {first: f"at turn {first}", _NO_END: f"from turn {first} on"}
+        return f"{self.text!r} is within Δ* {when.get(last, f'in turns {first} to {last}')}"
+
+
+@dataclass
+class Watch:
+    """Checks one `InReach` over the replays of one config. It binds each conversation that has the text."""
+
+    expected: InReach
+    _checked: int = 0
+    _misses: list[str] = field(default_factory=list)  # of the conversation under way
+    _found: bool = False
+    _conversations: int = 0
+    _failures: list[str] = field(default_factory=list)
+
+    def add(self, replay: Replay, step: Step) -> None:
+        turns, is_last = self.expected.turns, step.number == len(replay)
+        if is_last if turns is None else step.report.turn in turns:
+            self._check(replay, step)
+        if is_last:
+            self._conclude(replay, step)
+
+    def verdict(self) -> Verdict:
+        if not self._conversations:
+            return Verdict(str(self.expected), False, "no conversation has that text")
+        if not self._failures:
+            return Verdict(str(self.expected), True, f"checked in {counted(self._checked, 'request')}")
+        others = f" (and {len(self._failures) - 1:,} more)" if len(self._failures) > 1 else ""
+        return Verdict(str(self.expected), False, self._failures[0] + others)
+
+    def _check(self, replay: Replay, step: Step) -> None:
+        if self._misses and self._found:
+            return  # measuring distant text again and again would take quadratic time
+        distance, delta_star = replay.wire.distance(step.sent, self.expected.text), step.report.delta_star
+        self._found |= distance is not None
+        if is_within(distance, delta_star):
+            self._checked += 1
+        elif distance is None:
+            self._misses.append(f"at turn {step.report.turn} it is not in the request")
+        else:
+            self._misses.append(
+                f"at turn {step.report.turn} its distance is {distance:,}, and Δ* is {delta_star:,}"
+            )
+
+    def _conclude(self, replay: Replay, last: Step) -> None:
+        turns = self.expected.turns
+        if turns and last.report.turn < (turns[0] if turns[-1] == _NO_END else turns[-1]):
+            self._misses.append(f"the conversation ends at turn {last.report.turn}")
+        if self._found or replay.mentions(self.expected.text):
+            self._conversations += 1
+            self._failures += [f"{replay.recording.name}: {miss}" for miss in self._misses[:1]]
+        self._misses, self._found = [], False
+
+
+@dataclass(frozen=True)
+class CostCeiling:
+    """On the sum over all conversations: in dollars, in units, or as a percentage of doing nothing."""
+
+    amount: float
+    unit: str
+
+    @classmethod
+    def parse(cls, written: str) -> "CostCeiling":
+        if not (found := _AMOUNT.fullmatch(written.strip())):
+            raise ConfigError(
+                f"--max-cost {written!r} is not an amount: write 2.50 for dollars, "
+                "60% for a share of the cost without ctxkeeper, or '50000 units'."
+            )
+        return cls(float(found[1].replace(",", "")), (found[2] or "dollars").lower())
+
+    def verdict(self, totals: Totals) -> Verdict:
+        charge = totals.kept.charge
+        if self.unit == "%":
+            expectation = f"cost is at most {self.amount:g}% of that without ctxkeeper"
+            return Verdict(
+                expectation, totals.cost_ratio * 100 <= self.amount, f"it is {totals.cost_ratio:.1%}"
+            )
+        if self.unit == "units":
+            expectation = f"cost is at most {self.amount:,.0f} units"
+            return Verdict(expectation, charge.units <= self.amount, f"it is {charge.units:,.0f}")
+        expectation = f"cost is at most ${self.amount:g}"
+        if charge.dollars is None:
+            return Verdict(expectation, False, "a model has no list prices; give a percentage, or units")
+        return Verdict(expectation, charge.dollars <= self.amount, f"it is {charge}")
+
+
+@dataclass(frozen=True)
+class Expectations:
+    in_reach: Sequence[InReach] = ()
+    ceilings: Sequence[CostCeiling] = ()
