@@ -32,8 +32,9 @@ _REWORK = (
 )
 # Each is matched, in lower case, against the words that lead up to a colon or the end of a line.
 _INTRODUCES = re.compile(
-    rf"\b(?:(?:this|these|following|attached|here(?:'s|’s| is| are)|below is) (?:[\w'’-]+ ){{0,3}}{_DOCUMENT}"
-    rf"|{_DOCUMENT} below|{_REWORK} (?:this|these|the following|it|into|to|in)|tl;?dr)\b[^.!?]*[.!?]?\s*\Z"
+    rf"\b(?:(?:following|attached|here(?:'s|’s| is| are)|below is) (?:[\w'’-]+ ){{0,3}}{_DOCUMENT}"
+    rf"|{_DOCUMENT} below|{_REWORK} (?:this|these|the following)|tl;?dr)\b[^.!?]*[.!?]?\s*\Z"
+    rf"|\b(?:this|these) (?:[\w'’-]+ ){{0,3}}{_DOCUMENT}\b[^.!?]{{0,60}}:\s*\Z"
     rf"|(?:\A|[.!?] )\W*(?:please )?(?:{_REWORK}\b[^.!?]*|{_DOCUMENT}|subject|from):\s*\Z"
     r"|\b(?:wrote|writes|said|says|reads|sent(?: me)?(?: this)?|pasted?|pasting|forwarded)\b[^.!?]{0,40}:\s*\Z"
     r"|\A\s*dear \w+[^.!?]{0,30}\Z|\A(?:assistant|ai|human|user|system):\s*\Z"

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ctxkeeper.capture.cues import ENGLISH, Cue, Kind
+from ctxkeeper.capture.other_languages import ASKS_OR_SUPPOSES, OTHER_LANGUAGES
 from ctxkeeper.capture.own_words import own_sentences
 
 LONGEST_STATEMENT = 700  # characters
@@ -21,45 +22,71 @@ class Statement:
 
 _REWRITES = [
     ("’", "'"), ("*", ""), (";", ","), (": ", ", "), ("—", ", "), (" - ", ", "), (" – ", ", "), ("(", ", "),
-    (")", ","), (", ", " , "), ("'m ", " am "), (" im ", " i am "), ("'re ", " are "), ("'ve ", " have "),
+    (")", ","), ("] ", ", "), (", ", " , "), ("'m ", " am "), (" im ", " i am "), ("'re ", " are "), ("'ve ", " have "),
     ("'d ", " would "), ("'ll ", " will "), (" it's ", " it is "),
 ]  # fmt: skip
-_BULLET = re.compile(r"^(?:[-•]|\d\d?\)) *")
+_IS_ENGLISH = re.compile(r" (?:the|to|and|you|my|is|of|for|with|that|it|this) ")
 _SUPPOSES = re.compile(
     r" (?:what if|suppose|supposing|imagine|pretend|hypothetically|let'?s say|assume|assuming|in a world"
-    r"|for example , if|if i (?:were|was|had|said|told)|role-?play)\b|^, (?:say|if) (?!i (?:ever )?(?:ask|say) |you )"
+    r"|if i (?:were|was|had|said|told)|role-?play)\b"
+    r"|^, (?:say|if) (?!i (?:ever )?(?:ask|say|type|request) |you |possible |there |an? |the )"
 )
 _NOT_ASSERTED = re.compile(
     r" (?:if|whether|unless|wish|said|says|told \w+|tells \w+|claims?|thinks|wrote|maybe|perhaps)(?: [^,]*)?$"
-    r"| (?:do|did|should|can|could|would|will|shall|may|must|am|have|when|where|how|until|before)$"
+    r"| (?:do|did|should|can|could|would|will|shall|may|must|am|have|when|where|how|what|until|before|(?<!would )like)$"
 )
 _ASKS = re.compile(
-    r", (?:(?:so|and|but|or) )?(?:what|which|who|why|how|where|when|is|are|do|does|did|can|could|should|would|will|any)\b"
+    r", (?:(?:so|and|but|or) )?"
+    r"(?:what|which|who|why|how|where|when|is|are|do|does|did|can|could|should|would|will|any)\b"
+)
+_ASKS_POLITELY = re.compile(
+    r", (?:(?:so|and|but) )?(?:can|could|would|will) you (?:please )?(?:always|never|from now)"
 )
 _GIVES_REASON = re.compile(r" (?:since|because|as|given|considering|knowing|mind)(?: that)?$")
-_ONE_OFF = re.compile(
-    r" (?:this (?:time|once|one)|for now|just now|right now|today|tonight|for the moment|yet) "
+_ONE_OFF = re.compile(r" (?:this (?:time|once|one)|for now|just now|today|tonight|for the moment|yet) ")
+_HEDGED = re.compile(r" i (?:think|guess) i ")
+_POINTS_BACK = re.compile(
+    r" (?:them|those)\b(?! (?:who|that|with) )|\b(?:do|use|eat|avoid|hate|stand|to) (?:it|that)\W*$"
 )
 
 
 def statements(text: str) -> list[Statement]:
     """The user's standing rules, preferences, personal facts and decisions in `text`, as whole sentences."""
     found = []
+    antecedent = None  # the span of the sentence before, unless that is a statement itself
     for start, end, wording in own_sentences(text):
-        if end - start <= LONGEST_STATEMENT and (cue := _cue_in(wording)):
-            found.append(Statement(start, end, cue.kind, cue.firm))
+        cue = _cue_in(wording) if end - start <= LONGEST_STATEMENT else None
+        if cue is None:
+            antecedent = (start, end)
+            continue
+        # "Always avoid them" says nothing without the sentence that it points back to.
+        if (
+            antecedent
+            and start - antecedent[1] == 1
+            and end - antecedent[0] < 250
+            and _POINTS_BACK.search(wording, 0, 40)
+        ):
+            start = antecedent[0]
+        found.append(Statement(start, end, cue.kind, cue.firm))
+        antecedent = None
     return found
 
 
 def _cue_in(wording: str) -> Cue | None:
-    sentence = ", " + _BULLET.sub("", wording.lower().rstrip(".!?")) + " ,"
+    sentence = ", " + wording.lower().lstrip("-•¡ ").rstrip(".!?。！？") + " ,"
     for old, new in _REWRITES:
         sentence = sentence.replace(old, new)
+    question = wording.endswith(("?", "？"))
     for cue in ENGLISH:
-        match = cue.pattern.search(sentence)
-        if match and _is_asserted(cue, match, question=wording.endswith("?")):
-            return cue
-    return None
+        if cue.firm or not question:
+            match = cue.pattern.search(sentence)
+            if match and _is_asserted(cue, match, question=question):
+                return (
+                    cue._replace(firm=False) if cue.kind == "decision" and _HEDGED.search(sentence) else cue
+                )
+    if question or _IS_ENGLISH.search(sentence) or ASKS_OR_SUPPOSES.search(sentence):
+        return None
+    return next((cue for cue in OTHER_LANGUAGES if cue.pattern.search(sentence)), None)
 
 
 def _is_asserted(cue: Cue, match: re.Match[str], *, question: bool) -> bool:
@@ -68,11 +95,12 @@ def _is_asserted(cue: Cue, match: re.Match[str], *, question: bool) -> bool:
     clause_start = sentence.rfind(",", 0, start + 1)
     before = sentence[clause_start:start]
     clause = sentence[clause_start : sentence.find(",", match.end()) + 1]
-    if _SUPPOSES.search(sentence, 0, match.end()) or _NOT_ASSERTED.search(before):
+    if _SUPPOSES.search(sentence, 0, match.end() + 1) or _NOT_ASSERTED.search(before):
         return False
-    if cue.kind != "personal" and _ONE_OFF.search(clause):
+    if cue.kind != "personal" and _ONE_OFF.search(clause) and "from today" not in clause:
         return False
-    if _ASKS.match(clause) and question:
-        polite_rule = cue.kind == "rule" and cue.firm and re.match(r", (?:can|could|would|will) you ", clause)
-        return bool(polite_rule or _GIVES_REASON.search(before))
-    return not question or (cue.firm and bool(_ASKS.search(sentence)))
+    if not question:
+        return True
+    if _ASKS.match(clause):
+        return bool(_ASKS_POLITELY.match(clause) or _GIVES_REASON.search(before))
+    return bool(_ASKS.search(sentence))  # a statement, with the question in another clause
