@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from ctxkeeper.store.base import UNNAMED, Listing, Opened, Record, check_position
+from ctxkeeper.store.base import UNNAMED, Listing, Opened, Record, check_append
 
 DEFAULT_MAX_BYTES = 32 * 2**20
 _OVERHEAD = 700  # bytes that Python spends around one record or conversation
@@ -114,9 +114,12 @@ class MemoryStore:
         with _lock:
             return self._by_name[name].history[start:] if name in self._by_name else []
 
-    def append_history(self, name: str, position: int, items: Sequence[str]) -> None:
+    def append_history(
+        self, name: str, position: int, items: Sequence[str], token: str | None = None
+    ) -> None:
         with _lock:
-            check_position(len(self._by_name[name].history) if name in self._by_name else 0, position)
+            length = len(self._by_name[name].history) if name in self._by_name else 0
+            check_append(position, length, deleted=token is not None and token not in self._by_token)
             self._open(name).history.extend(items)
 
     def delete(self, name: str) -> bool:
