@@ -1,10 +1,11 @@
 """The settings, as checked values. `config_file` reads them from YAML."""
 
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from ctxkeeper.blocks import entry
 from ctxkeeper.budget import PINNED_SHARE, SHARES
@@ -19,7 +20,6 @@ from ctxkeeper.settings import AutoTokens, Settings
 from ctxkeeper.tokens import estimate
 
 MAX_AUTO_DELTA_STAR = 16_000
-_BOOLEAN = TypeAdapter(bool)
 
 
 class SettingError(ValueError):
@@ -31,12 +31,9 @@ class SettingError(ValueError):
 
 
 def _settings_or_off(value: Any) -> Any:
-    if isinstance(value, Mapping | Settings):
-        return value
-    try:
-        return {} if value is None or _BOOLEAN.validate_python(value) else False
-    except ValueError:
-        raise ValueError("must be true, false or the policy's own 'key: value' settings") from None
+    if not isinstance(value, Mapping | Settings | bool | None):
+        raise ValueError("must be true, false or the policy's own 'key: value' settings")
+    return {} if value is True or value is None else value
 
 
 _Switch = BeforeValidator(_settings_or_off)
@@ -54,6 +51,14 @@ def _texts(facts: Any) -> dict[str, str]:
         except FactError as error:
             raise SettingError((str(key),), str(error)) from None
     return texts
+
+
+def _store_url(url: str) -> str:
+    if not re.match(r"memory($|:|\?)|(sqlite|postgres(ql)?)(\+\w+)?://", url.strip(), re.IGNORECASE):
+        raise ValueError(
+            "must be a URL such as sqlite:///chats.db or postgresql://user@host/database, or `memory`"
+        )
+    return url.strip()
 
 
 class ModelSettings(Settings):
@@ -90,8 +95,8 @@ class Config(Settings):
     """The distance from the end of a request within which the model is trusted to use text."""
     max_prompt_tokens: AutoTokens = None
     """No request is larger than this."""
-    store: str | None = Field(default=None, repr=False)
-    """A `sqlite:///` or `postgresql://` URL. By default, bounded memory and nothing on disk."""
+    store: Annotated[str, AfterValidator(_store_url)] | None = Field(default=None, repr=False)
+    """A `sqlite:///` or `postgresql://` URL, in which `${NAME}` is an environment variable. By default, memory."""
     facts: Annotated[dict[str, str], BeforeValidator(_texts)] = Field(default_factory=dict)
     """Pinned in every conversation."""
     models: dict[str, ModelSettings] = Field(default_factory=dict)

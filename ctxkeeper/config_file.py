@@ -19,7 +19,8 @@ ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 MAX_PROBLEMS = 10
 _UNSET = (None, "", "~", "null", "Null", "NULL")
-_CREDENTIALS = re.compile(r"(?<=:/)\S+@|(?<=password=)\S+", re.IGNORECASE)
+_SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+_CREDENTIALS = re.compile(r"(?:(?<=://)|(?<=\w\w:/))[^/\n].{0,500}(?=@)|(?<=password=)[^&\n]+", re.IGNORECASE)
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -39,8 +40,24 @@ def load_config(config: ConfigLike = None) -> Config:
         source = Source("config", config) if isinstance(config, Mapping) else read_yaml(Path(config))
         return _Loader(source).load()
     except ConfigError as error:
-        message = _CREDENTIALS.sub("***", str(error))
+        message = without_credentials(str(error))
     raise ConfigError(message)  # outside the handler, so that no chained error holds a password
+
+
+def without_credentials(text: str) -> str:
+    """The text with the user and password of each URL in it hidden."""
+    return _CREDENTIALS.sub("***", text)
+
+
+def spelt(key: str, value: object) -> str:
+    """A setting's value as a config would give it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if type(value) is tuple:
+        return f"[{', '.join(map(str, value))}]"
+    if value is None:
+        return "auto" if key.endswith(("tokens", "delta_star", "every", "window")) else "not set"
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def section_of(annotation: Any) -> type[BaseModel] | None:
@@ -93,8 +110,10 @@ class _Loader:
 
     def _tidy(self, given: Any, section: type[BaseModel], typed: KeyPath, path: KeyPath) -> Any:
         """A section under its proper keys, without those left empty. `typed` is `path` as it was spelt."""
+        if given in _UNSET:
+            return {}
         if not isinstance(given, Mapping):
-            return {} if given in _UNSET else given
+            return _SWITCHES.get(given.lower(), given) if isinstance(given, str) else given
         names = {_squeezed(name): name for name in section.model_fields}
         tidy: dict[str, Any] = {}
         seen: dict[str, str] = {}
@@ -146,12 +165,15 @@ class _Loader:
             self._note(path, _wrong_value(error, quote=path[:1] not in (("store",), ("facts",))))
 
     def _note(self, path: KeyPath, problem: str) -> None:
-        key = ".".join(
-            shorten(ascii(part).strip("'") if not str(part).isprintable() else str(part), 60) for part in path
-        )
-        self.problems.append(
-            f"{self.source.place(path)}: {key}: {problem.rstrip('.?')}{'?' if problem.endswith('?') else '.'}"
-        )
+        key = ".".join(map(_shown, path))
+        end = "" if problem.endswith((".", "?")) else "."
+        self.problems.append(f"{self.source.place(path)}: {key}: {problem}{end}")
+
+
+def _shown(typed: object) -> str:
+    """A key or a value, safe for a log or a terminal."""
+    text = shorten(without_credentials(str(typed)[:1_000]), 60)
+    return text if text.isprintable() else ascii(text)
 
 
 def _given_part(location: KeyPath, settings: Any) -> KeyPath:
@@ -195,4 +217,4 @@ def _wrong_value(error: ErrorDetails, *, quote: bool) -> str:
         return expected
     choices = re.findall(r"'(\w+)'", expected) if kind == "literal_error" else []
     near = get_close_matches(str(value)[:60], choices, n=1)
-    return f"{shorten(str(value), 40)!r} {expected}" + (f". Did you mean {near[0]}?" if near else "")
+    return f"'{_shown(value)}' {expected}" + (f". Did you mean {near[0]}?" if near else "")

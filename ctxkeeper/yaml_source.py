@@ -57,10 +57,10 @@ class _Composer(yaml.BaseLoader):
 
     depth = values = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
         self.values += 1
-        _check_limits(self.depth, self.values, self.get_mark())  # type: ignore[no-untyped-call]
+        _check_limits(self.depth, self.values, self.get_mark())
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -94,7 +94,7 @@ class _Reader:
             return self._mapping(node, path, depth)
         if isinstance(node, yaml.SequenceNode):
             return [self.read(item, (*path, at), depth + 1) for at, item in enumerate(node.value)]
-        end = node.end_mark
+        end: Any = node.end_mark
         if (
             isinstance(node, yaml.ScalarNode)
             and not node.style
