@@ -1,10 +1,17 @@
 """The `ctxkeeper` command. Each module imports its work inside its command, so that `--help` is quick."""
 
+import io
 import sys
 
 import typer
 
-from ctxkeeper.cli.check import check
+from ctxkeeper.cli import conversations
+from ctxkeeper.cli.calibrate import calibrate
+from ctxkeeper.cli.chat import chat
+from ctxkeeper.cli.check import check, schema
+from ctxkeeper.cli.demo import demo
+from ctxkeeper.cli.inspect import inspect
+from ctxkeeper.cli.replay import replay
 from ctxkeeper.errors import CtxKeeperError
 
 app = typer.Typer(
@@ -16,15 +23,19 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _commands() -> None:
-    pass
-
-
+app.command()(demo)
+app.command()(chat)
 app.command()(check)
+app.command()(calibrate)
+app.command()(inspect)
+app.command()(replay)
+app.command()(schema)
+app.add_typer(conversations.app, name="conversations")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every console's encoding has Δ
     try:
         app(prog_name="ctxkeeper")
     except CtxKeeperError as error:

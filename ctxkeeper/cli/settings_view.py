@@ -1,0 +1,65 @@
+"""A config's settings, and what they come to for each model."""
+
+from collections.abc import Iterator, Sequence
+
+from pydantic import BaseModel
+from rich.console import Group, RenderableType
+
+from ctxkeeper import limits
+from ctxkeeper.budget import PINNED_SHARE
+from ctxkeeper.config import Config
+from ctxkeeper.config_file import spelt, without_credentials
+from ctxkeeper.inspection.terminal import literal, plain_table
+from ctxkeeper.models import Sourced
+from ctxkeeper.text import shorten
+
+
+def settings_view(name: str, config: Config, models: Sequence[str]) -> RenderableType:
+    table = plain_table("Setting", "Value", "From")
+    for key, value, is_set in _settings(config):
+        style = "" if is_set else "dim"
+        table.add_row(*(literal(cell, style) for cell in (key, value, "the config" if is_set else "default")))
+    parts: list[RenderableType] = [literal(f"{name} is valid.", "bold green"), "", table]
+    for model in models:
+        parts += ["", *_for_model(config, model)]
+    if not models:
+        parts += ["", literal("Add --model NAME to see the sizes for one model.", "dim")]
+    return Group(*parts)
+
+
+def _settings(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, str, bool]]:
+    for name, value in section:
+        key = prefix + name
+        if isinstance(value, BaseModel):
+            yield from _settings(value, f"{key}.")
+        elif key == "facts":
+            yield from ((f"facts.{fact}", shorten(text, 200), True) for fact, text in value.items())
+        elif key == "store":
+            yield key, without_credentials(value or "memory"), name in section.model_fields_set
+        elif key != "models":
+            yield key, spelt(key, value), name in section.model_fields_set
+
+
+def _for_model(config: Config, model: str) -> Iterator[RenderableType]:
+    resolved = limits.resolve(config, model)
+    sizes: dict[str, Sourced | None] = {
+        "context_window": resolved.profile.window,
+        "input limit": resolved.profile.input_limit,
+        "effective length": resolved.profile.effective_length,
+        "max_prompt_tokens": resolved.max_prompt_tokens,
+        "delta_star": resolved.delta_star,
+    }
+    table = plain_table(f"For {model}", "Tokens", "From", numbers=[1])
+    for key, size in sizes.items():
+        if size:
+            table.add_row(key, f"{size.tokens:,}", literal(size.source))
+    yield table
+    if resolved.profile.assumed:
+        advice = f"This model's window is unknown. Set it: models: {{{model!r}: {{context_window: 32k}}}}"
+        yield literal(advice, "yellow")
+    room = int(resolved.delta_star.tokens * PINNED_SHARE)
+    if (needed := round(config.fact_tokens * resolved.profile.token_ratio)) > room:
+        advice = (
+            f"The pinned facts take about {needed:,} tokens, more than the {room:,} that they may fill here."
+        )
+        yield literal(f"{advice} Shorten them, or raise delta_star.", "yellow")
