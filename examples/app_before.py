@@ -1,0 +1,15 @@
+"""A support bot that keeps its own history. Needs OPENAI_API_KEY. An empty line ends it."""
+
+from contextlib import suppress
+
+from openai import OpenAI
+
+client = OpenAI()
+history = [{"role": "system", "content": "You answer questions for a bicycle shop."}]
+
+with suppress(EOFError, KeyboardInterrupt):
+    while message := input("you> ").strip():
+        history.append({"role": "user", "content": message})
+        reply = client.chat.completions.create(model="gpt-6-luna", messages=history).choices[0].message
+        history.append({"role": "assistant", "content": reply.content})
+        print(reply.content)
