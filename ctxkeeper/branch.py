@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _COMPARED_AT_ONCE = 256
 _BYTES_PER_MESSAGE, _BYTES_PER_TOKEN = 1_500, 8
+_FRAME_TOKENS = 64  # a message with no more guessed than this holds no media
 _SHORT_TEXT = 4_096  # characters
 
 
@@ -49,7 +50,7 @@ class Branch:
         self.captured = Captured(self.transcript)
         self.index: Index | None = None
         self.count = _remembering(scope.reader.meter.count)
-        self.guessed = [0]  # like `Transcript.starts`, for tokens that price media and encrypted content
+        self.guessed = [0]  # like `Transcript.starts`, for the tokens that are not plain text
         self._media_bytes = [0]
 
     @property
@@ -96,7 +97,9 @@ class Branch:
         self.transcript.append(message)
         guessed = sum([part.guessed for part in message.parts])
         self.guessed.append(self.guessed[-1] + guessed)
-        self._media_bytes.append(self._media_bytes[-1] + (len(as_text(item)) if guessed else 0))
+        self._media_bytes.append(
+            self._media_bytes[-1] + (len(as_text(item)) if guessed > _FRAME_TOKENS else 0)
+        )
 
     def close(self) -> None:
         if self.index:

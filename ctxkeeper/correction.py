@@ -11,8 +11,9 @@ log = logging.getLogger("ctxkeeper")
 
 PLAUSIBLE_SCALE = (0.55, 4.0)
 MOSTLY_TEXT = 0.9
+DOUBTFUL_STEP = 1.15
 SMALLEST_WINDOW = 512
-TELLING_GROWTH = 150  # tokens
+TELLING_GROWTH = 200  # tokens
 SHRINK = 0.75  # after a refusal that names no limit
 GUESS_LIFETIME_SECONDS = 3_600
 
@@ -24,7 +25,8 @@ class Sent:
     tokens: int
     certain: int  # the plain text among them
     is_whole: bool  # the provider reads this request, and nothing else
-    earlier: "tuple[int, int] | None" = None  # (certain, reported) of the request that this one extends
+    # (certain, reported) for the last request that this one extends and that was surely read whole
+    baseline: tuple[int, int] | None = None
     reported: int | None = None
 
 
@@ -50,22 +52,25 @@ class Correction:
             return
         self._largest = max(self._largest, reported)
         grew = self._grew_as_expected(sent, reported)
+        if grew or not sent.baseline:
+            sent.baseline = sent.certain, reported
         if grew is False or reported < sent.certain * PLAUSIBLE_SCALE[0]:
             self._note_truncation(reported)
             return
         ratio = reported / sent.tokens
         if sent.certain < sent.tokens * MOSTLY_TEXT:
-            # Only what the plain text cannot explain away is sure to be an undercount.
+            # The error may lie in a guess, such as the size of a file, and so say little about text.
             if ratio <= self.scale or sent.certain < sent.tokens / 2:
                 return
+            ratio = min(ratio, self.scale * DOUBTFUL_STEP)
         elif ratio < self.scale and not (
             grew or not self._profile.assumed or sent.tokens < 2 * SMALLEST_WINDOW
         ):
             return  # it might be a truncation that has not shown itself yet
         # Too low a scale gets requests refused, so it rises at once and falls slowly.
         weight = sent.tokens / (sent.tokens + 200) * (1 if ratio > self.scale else 0.3)
-        if ratio <= PLAUSIBLE_SCALE[1]:
-            self.scale += (ratio - self.scale) * weight
+        if ratio <= PLAUSIBLE_SCALE[1]:  # where we have the tokenizer, text is never cheaper than we count
+            self.scale += (max(ratio, 1.0 if self._profile.encoding else 0.0) - self.scale) * weight
 
     def overflowed(self, sent: Sent, overflow: Overflow, reply_tokens: int) -> Sourced:
         """Learn from a refusal. Returns the window to aim at in the retry."""
@@ -86,12 +91,12 @@ class Correction:
         return guess
 
     def _grew_as_expected(self, sent: Sent, reported: int) -> bool | None:
-        if not sent.earlier or sent.certain < sent.tokens * MOSTLY_TEXT:
+        if not sent.baseline or sent.certain < sent.tokens * MOSTLY_TEXT:
             return None
-        added, read = sent.certain - sent.earlier[0], reported - sent.earlier[1]
-        if read >= added * 0.6 > 0:
-            return True
-        return False if added >= TELLING_GROWTH or read < -TELLING_GROWTH else None
+        added, read = sent.certain - sent.baseline[0], reported - sent.baseline[1]
+        if added - read >= TELLING_GROWTH and read < added * 0.4:
+            return False
+        return True if added >= TELLING_GROWTH / 2 and read >= added * 0.6 else None
 
     def _note_truncation(self, reported: int) -> None:
         if reported >= SMALLEST_WINDOW and (self.window is None or self._largest < self.window.tokens):

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 from ctxkeeper import stubs
-from ctxkeeper.layout import Cut, Layout, Stub
+from ctxkeeper.layout import Change, Cut, Layout, Stub
 from ctxkeeper.policies.compaction import Compaction
 from ctxkeeper.view import Turn
 
@@ -33,7 +33,7 @@ class Cutter:
     def record_room(self) -> int:
         # Taken from the budget as it was set, so that workers whose corrections differ write the same record.
         steady = int(self.turn.room.nominal_budget * RECORD_SHARE)
-        return min(steady, MAX_RECORD_TOKENS, int(self.space * 2 * RECORD_SHARE))
+        return max(0, min(steady, MAX_RECORD_TOKENS, int(self.space * 2 * RECORD_SHARE)))
 
     def sweep(self, earlier: Cut) -> Cut:
         """Keep what was archived and cleared as it is."""
@@ -59,7 +59,7 @@ class Cutter:
             if size > self.space and len(boundaries) > 1 and position < boundaries[-1]:
                 break
 
-        fitting = [at for at in boundaries if sizes.get(at, self.space + 1) <= self._most] or boundaries[-1:]
+        fitting = [at for at in boundaries if at in sizes and sizes[at] <= self._most] or boundaries[-1:]
         start = next((at for at in fitting if sizes[at] <= target + newest), fitting[-1])
         # What the user replies to is worth more than a deep cut.
         if start == anchor and len(fitting) > 1:
@@ -201,3 +201,23 @@ def settle_reasoning(turn: Turn, cut: Cut, *, refused: bool, droppable: bool) ->
         if at < stays_from
     )
     return replace(cut, stripped=stripped, stale_reasoning=(len(reasoned) - len(stripped)) * is_bound)
+
+
+def with_changes(turn: Turn, cut: Cut, before: Layout) -> Cut:
+    """The cut, with a list of what it changes in the layout before it."""
+    starts, first = turn.transcript.starts, max(before.cut.start, turn.offset)
+    swept = [*before.front, *(block for _, blocks in before.insertions for block in blocks)]
+    archived = set(range(first, cut.start)) - {cut.lead, *cut.carried}
+    saved = before.saved.since(first) - before.saved.since(max(first, cut.start))
+    fresh = set(cut.stubs) - set(before.cut.stubs)
+    cleared, clamped = ([stub.saved for stub in fresh if stub.clamped == kind] for kind in (False, True))
+    stripped = [tokens for _, tokens in set(cut.stripped) - set(before.cut.stripped)]
+    changes = [
+        Change("sweep", len(before.insertions) + bool(before.front), sum(block.tokens for block in swept)),
+        Change("archive", len(archived), sum(starts[at + 1] - starts[at] for at in archived) - saved),
+        Change("clear", len(cleared), sum(cleared)),
+        Change("clamp", len(clamped), sum(clamped)),
+        Change("strip_reasoning", len(stripped), sum(stripped)),
+        Change("drop_reasoning", cut.stale_reasoning, 0),
+    ]
+    return replace(cut, changes=tuple(change for change in changes if change.messages))

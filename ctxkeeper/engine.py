@@ -303,13 +303,8 @@ class Engine:
 
         notes = [NO_PLACE] * (not turn.takes_insertion) + [PROVIDER_COMPACTS] * (not is_bounded)
         report, sent = self._measured(work, layout, tuple(notes))
-        if (
-            earlier
-            and branch.sent
-            and branch.sent.reported
-            and layout.rewrite.parent == (earlier.rewrite.anchor, earlier.rewrite.id)
-        ):
-            sent.earlier = branch.sent.certain, branch.sent.reported
+        if earlier and branch.sent and layout.rewrite.parent == (earlier.rewrite.anchor, earlier.rewrite.id):
+            sent.baseline = branch.sent.baseline
         branch.sent = branch.sent if call.is_preview else sent
         shown = Layout() if self.config.report_only else layout
         request, headers = wire.render(

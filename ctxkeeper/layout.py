@@ -1,14 +1,17 @@
 """How the wire differs from the app's history: one cut, and the insertions made since.
 
-`Stub`, `Cut` and `Rewrite` are stored formats.
+`Rewrite`, with all that it holds, is a stored format.
 """
 
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import Literal
 
 from ctxkeeper.blocks import Block
+
+CutAction = Literal["sweep", "archive", "clear", "clamp", "strip_reasoning", "drop_reasoning"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +26,15 @@ class Stub:
 
 
 @dataclass(frozen=True, slots=True)
+class Change:
+    """One thing that a cut did to the request before it."""
+
+    action: CutAction
+    messages: int
+    saved: int
+
+
+@dataclass(frozen=True, slots=True)
 class Cut:
     reason: str = ""
     start: int = 0  # earlier messages are archived, but for `lead` and `carried`
@@ -32,6 +44,7 @@ class Cut:
     stubs: tuple[Stub, ...] = ()
     stripped: tuple[tuple[int, int], ...] = ()  # each message whose reasoning is left out, and its tokens
     stale_reasoning: int = 0  # messages whose invalidated reasoning is left for the provider to drop
+    changes: tuple[Change, ...] = ()
 
     @property
     def earliest(self) -> int:

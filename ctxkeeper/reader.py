@@ -115,7 +115,7 @@ def _copied(raw: object) -> tuple[Json, bytes]:
 
 
 def _read_schema(item: Json, meter: Meter) -> Message:
-    return Message("system", (meter.schema(item),))
+    return Message("system", tuple(map(meter.schema, item.values())))
 
 
 def _located(name: str, work: Callable[[], T]) -> T:

@@ -11,8 +11,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from ctxkeeper.facts import FactKind
+from ctxkeeper.layout import CutAction
 
-Action = Literal["insert", "sweep", "archive", "clear", "clamp", "settle_reasoning"]
+Action = Literal["insert", CutAction]
 
 
 class _Record(BaseModel):

@@ -7,9 +7,18 @@ from functools import cached_property
 from ctxkeeper.blocks import Block
 from ctxkeeper.facts import Fact, Pins
 from ctxkeeper.layout import Layout
-from ctxkeeper.report import Action, Edit, FactStatus, Segment
+from ctxkeeper.report import Edit, FactStatus, Segment
 from ctxkeeper.ruler import Copies, Ruler
 from ctxkeeper.view import Turn, View, value_digest
+
+_REASONS = {
+    "sweep": "a cut removes earlier insertions",
+    "archive": "old turns made room, and stay retrievable",
+    "clear": "old tool output and arguments made room",
+    "clamp": "a tool result was too large to send whole",
+    "strip_reasoning": "the cut invalidated this thinking, so it was left out",
+    "drop_reasoning": "the cut invalidated this reasoning, which has to stay, so the provider will drop it",
+}
 
 
 @dataclass
@@ -57,7 +66,17 @@ class Measures:
             )
             for block in rewrite.blocks
         )
-        return (*(self._cut_edits() if rewrite.cut else ()), *inserted)
+        removed = (
+            Edit(
+                policy="compaction",
+                action=change.action,
+                reason=_REASONS[change.action],
+                messages=change.messages,
+                tokens=-self.scaled(change.saved),
+            )
+            for change in (rewrite.cut.changes if rewrite.cut else ())
+        )
+        return (*removed, *inserted)
 
     @cached_property
     def _copies(self) -> Copies:
@@ -93,52 +112,6 @@ class Measures:
         if fact.span:
             return "it bears less on this turn than the facts that were restated, and stays retrievable"
         return "there is no room for it: shorten it, or raise delta_star or the state block's max_tokens"
-
-    def _cut_edits(self) -> Iterator[Edit]:
-        cut, starts = self.outgoing.layout.cut, self.outgoing.starts
-
-        def edit(action: Action, reason: str, messages: int, saved: int) -> Edit:
-            return Edit(
-                policy="compaction",
-                action=action,
-                reason=reason,
-                messages=messages,
-                tokens=-self.scaled(saved),
-            )
-
-        yield edit("sweep", cut.reason, 0, 0)
-        first, kept = self.incoming.first, [*cut.carried, *([] if cut.lead is None else [cut.lead])]
-        if cut.start > first:
-            saved = starts[cut.start] - starts[first] - sum(starts[at + 1] - starts[at] for at in kept)
-            yield edit(
-                "archive", "old turns made room, and stay retrievable", cut.start - first - len(kept), saved
-            )
-        if cleared := [stub for stub in cut.stubs if not stub.clamped]:
-            yield edit(
-                "clear",
-                "old tool output and arguments made room",
-                len(cleared),
-                sum(stub.saved for stub in cleared),
-            )
-        if clamped := [stub for stub in cut.stubs if stub.clamped]:
-            yield edit(
-                "clamp",
-                "a tool result was too large to send whole",
-                len(clamped),
-                sum(stub.saved for stub in clamped),
-            )
-        if cut.stripped:
-            saved = sum(tokens for _, tokens in cut.stripped)
-            yield edit(
-                "settle_reasoning", "thinking from before the cut was left out", len(cut.stripped), saved
-            )
-        if cut.stale_reasoning:
-            yield edit(
-                "settle_reasoning",
-                "reasoning that has to stay is left for the provider to drop",
-                cut.stale_reasoning,
-                0,
-            )
 
     def _segments(self) -> Iterator[Segment]:
         ruler, layout = self.outgoing, self.outgoing.layout

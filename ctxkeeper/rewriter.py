@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from ctxkeeper import archive, budget
 from ctxkeeper.blocks import Block
-from ctxkeeper.cut import Cutter, settle_reasoning
+from ctxkeeper.cut import Cutter, settle_reasoning, with_changes
 from ctxkeeper.errors import BudgetError
 from ctxkeeper.faults import Faults
 from ctxkeeper.formats.base import Format, Request
@@ -67,7 +67,7 @@ class Rewriter:
             attempt=latest.attempt + 1 if latest else 0,
             anchor=turn.anchor,
             parent=(previous.rewrite.anchor, previous.rewrite.id) if previous and not cut else None,
-            cut=cut,
+            cut=cut and with_changes(turn, cut, before),
             blocks=blocks,
             circumstances=self._circumstances,
             prefix_kept=not cut

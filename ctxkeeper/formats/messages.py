@@ -21,7 +21,7 @@ class Messages(Format):
     schema_keys = ("tools",)
     reply_keys = ("max_tokens",)
     server_state_keys = ("thread",)
-    tools_overhead = 350
+    tools_overhead = 450
     refuses_stale_reasoning = True
 
     def provider_compacts(self, request: Request) -> bool:

@@ -61,13 +61,13 @@ class Meter:
     ) -> Part:
         name, text = well_formed(str(tool or "")), well_formed(as_text(arguments or ""))
         tokens = self.count(name) + self.count(text) + CALL_OVERHEAD
-        return Part("call", tokens, text, slot, call_id, name, replaceable=replaceable)
+        return Part("call", tokens, text, slot, call_id, name, replaceable=replaceable, guessed=CALL_OVERHEAD)
 
     def result(self, content: object, call_id: str, slot: int = 0, *, failed: bool = False) -> Part:
         parts = self.content(content if isinstance(content, list) else as_text(content or ""))
         text = "\n".join(part.text for part in parts if part.kind == "text")
         tokens = sum(part.tokens for part in parts) + CALL_OVERHEAD
-        guessed = sum(part.guessed for part in parts)
+        guessed = sum(part.guessed for part in parts) + CALL_OVERHEAD
         # A stub in place of a tool reference would unload that tool.
         is_plain = all(part.kind != "other" for part in parts) or "tool_reference" not in as_text(content)
         return Part(
@@ -75,6 +75,9 @@ class Meter:
         )
 
     def schema(self, definitions: object) -> Part:
+        """Tool definitions or an output format. A deferred tool costs nothing until it is loaded."""
+        if isinstance(definitions, list):
+            definitions = [tool for tool in definitions if not field(tool, "defer_loading")]
         return Part("other", self.count(as_text(definitions)))
 
     def opaque(self, value: object, slot: int = 0, kind: PartKind = "other") -> Part:
