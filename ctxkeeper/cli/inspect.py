@@ -34,6 +34,9 @@ def inspect(
     max_prompt_tokens: Annotated[
         str | None, typer.Option(metavar="TOKENS", help="Overrides the budget.")
     ] = None,
+    context_window: Annotated[
+        str | None, typer.Option(metavar="TOKENS", help="Overrides the model's window.")
+    ] = None,
     turn: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop at this turn.")] = None,
     find: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="Also show where this text stands. Repeatable.")
@@ -58,7 +61,9 @@ def inspect(
         raise ConfigError("--find needs some text to look for.")
     if html:
         _check_page_path(html)
-    settings = _overridden(load_config(config), delta_star=delta_star, max_prompt_tokens=max_prompt_tokens)
+    settings = _overridden(
+        load_config(config), context_window, delta_star=delta_star, max_prompt_tokens=max_prompt_tokens
+    )
     recording = sources.choose(source, settings.store, conversation, api)
     replay = Replay(recording, settings, model)
     timeline = Timeline(replay)
@@ -91,10 +96,13 @@ def _check_page_path(path: Path) -> None:
         raise ConfigError(f"--html {path}: there is no folder {path.parent}. Create it first.")
 
 
-def _overridden(config: "Config", **sizes: str | None) -> "Config":
+def _overridden(config: "Config", window: str | None, **sizes: str | None) -> "Config":
     """The config with the sizes that the command line gives, which also beat those of a model."""
     from ctxkeeper.config_file import load_config
 
     given = {name: size for name, size in sizes.items() if size is not None}
-    models = {name: own.model_copy(update=dict.fromkeys(given)) for name, own in config.models.items()}
-    return load_config({**dict(config), **given, "models": models}) if given else config
+    own = {**dict.fromkeys(given), **({} if window is None else {"context_window": window})}
+    if not own:
+        return config
+    models = {"*": own} | {name: dict(settings) | own for name, settings in config.models.items()}
+    return load_config({**dict(config), **given, "models": models})

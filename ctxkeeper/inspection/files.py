@@ -37,12 +37,18 @@ def read_transcript(path: str | Path, api: Api | None = None) -> list[Recording]
         logs = conversations(snapshots)
     except RecursionError:
         raise _too_deep(name) from None
-    names = [name] if len(logs) == 1 else [f"{name} #{number + 1}" for number in range(len(logs))]
-    notes = (f"Skipped {skipped:,} of the file's records, which hold no message.",) if skipped else ()
-    found = [replace(Recording.of_log(*pair, api), notes=notes) for pair in zip(names, logs, strict=True)]
-    if not any(recording.ends for recording in found):
+    notes = (
+        (f"Skipped {skipped:,} of the file's records, which are no request or message of the conversation.",)
+        if skipped
+        else ()
+    )
+    found = [recording for log in logs if (recording := Recording.of_log(name, log, api)).ends]
+    if not found:
         raise TranscriptError(f"{name}: there is no user message or tool result, so no request to replay.")
-    return [recording for recording in found if recording.ends]
+    return [
+        replace(recording, name=Path(path).name + f" #{number}" * (len(found) > 1), notes=notes)
+        for number, recording in enumerate(found, 1)
+    ]
 
 
 def _text(path: Path) -> str:
@@ -95,6 +101,8 @@ def _cause(error: json.JSONDecodeError) -> str:
         return "the JSON stops short. The file was cut off, or is still being written."
     if rest.startswith(("'", "None", "True", "False")):
         return "this is Python's notation, not JSON. Save the messages with json.dump()."
+    if rest.startswith("```"):
+        return "this is a Markdown fence. Remove it, and keep only the JSON inside."
     if rest.startswith(("//", "/*", "#")):
         return "JSON allows no comments. Remove this one."
     if rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
@@ -115,12 +123,14 @@ def _snapshots(records: list[tuple[int, Any]], name: str) -> tuple[list[Snapshot
         values, lines = [value for _, value in records], [line for line, _ in records]
         places = [f"{name}, line {line}" for line in lines] if len(lines) > 1 else [name]
 
-    if any(map(_is_message, values)):
-        return [_checked(Snapshot(values, place=name, lines=lines))], 0
-    found = [list(_histories(value, place)) for value, place in zip(values, places, strict=True)]
-    if any(found):
-        return [_checked(snapshot) for within in found for snapshot in within], found.count([])
+    # Logs mix kinds of record, such as requests and their replies. The commonest kind says what this one is.
+    messages = sum(map(_is_message, values))
+    logged = [found for pair in zip(values, places, strict=True) if (found := list(_histories(*pair)))]
     events = {number: item for number, value in enumerate(values) if (item := _unwrapped(value))}
+    if logged and len(logged) >= max(messages, len(events)):
+        return [_checked(snapshot) for found in logged for snapshot in found], len(values) - len(logged)
+    if messages and messages >= len(events):
+        return [_checked(Snapshot(values, place=name, lines=lines))], 0
     if events:
         snapshot = Snapshot(list(events.values()), place=name, lines=[lines[at] for at in events if lines])
         return [_checked(snapshot)], len(values) - len(events)

@@ -67,7 +67,7 @@ class Findings:
     def caveats(self) -> list[str]:
         window, largest = self.replay.limits.profile.window, self.totals.untouched.largest_prompt
         caveats = list(self.replay.notes)
-        if largest > window.tokens:
+        if largest > window.tokens and not self.replay.limits.profile.assumed:
             caveats.append(
                 f"Without ctxkeeper the prompt outgrows the window of {window.tokens:,} tokens, "
                 "so the server would refuse it or drop its oldest messages."

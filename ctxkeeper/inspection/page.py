@@ -23,6 +23,7 @@ def render(findings: Findings, timeline: Timeline) -> str:
     document = pages.page(
         findings.title,
         tag("p", " ".join(findings.description()), class_="muted"),
+        *(tag("p", caveat, class_="caveat") for caveat in findings.caveats()),
         _headline(findings),
         tag("noscript", tag("p", "The charts need JavaScript. The page loads nothing from the network.")),
         _controls(totals.requests),
@@ -35,7 +36,6 @@ def render(findings: Findings, timeline: Timeline) -> str:
             tag("div", id="edits"),
         ),
         section("Size and cost", totals.cost_basis(), _size_and_cost()),
-        *(tag("p", caveat, class_="muted") for caveat in findings.caveats()),
         tag("script", Html(embedded), type="application/json", id="data"),
         style=_asset("page.css"),
         script=_asset("charts.js") + _asset("page.js"),
@@ -75,12 +75,13 @@ def _facts(are_any: bool) -> Html:
             title, "No facts are tracked: none is pinned, and no standing statement was recognised."
         )
     search = tag("input", id="filter", type="search", placeholder="Find a fact", aria_label="Find a fact")
+    columns = ["Choose a fact to chart it", "Within Δ*: without, then with", "Without", "With"]
     return section(
         title,
         "Distance is the number of tokens from a fact's newest copy to the end of the request.",
         tag("h3", id="chosen", dir="auto"),
         tag("figure", id="distances"),
-        tag("div", pages.table(["Choose a fact to chart it", "Without", "With"], []), id="facts"),
+        tag("div", pages.table(columns, []), id="facts"),
         tag("div", search, tag("small", id="listed"), class_="search"),
     )
 

@@ -20,7 +20,7 @@ _CONVERSATION = "replay"  # named, so that its facts outlive an app's own trimmi
 _NO_MODEL = "A replay calls no model, so it leaves out the config's summariser or extractor, and their cost."
 _ASSUMED_WINDOW = (
     "The window of {} is unknown, and assumed to be {:,} tokens. "
-    "Give the real one as `context_window`, under `models` in the config."
+    "Give the real one with inspect's --context-window, or under `models` in the config."
 )
 
 

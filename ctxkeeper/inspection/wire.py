@@ -1,6 +1,7 @@
 """Measures whole request bodies, ours and the app's alike, without asking the Keeper that made them."""
 
 import re
+import unicodedata
 from itertools import takewhile
 
 from ctxkeeper.formats import format_of
@@ -10,6 +11,8 @@ from ctxkeeper.models import profile
 from ctxkeeper.reader import MESSAGE_OVERHEAD
 from ctxkeeper.tokens import counter
 from ctxkeeper.transcript import Message
+
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 class Wire:
@@ -37,13 +40,14 @@ class Wire:
         return earlier_tokens - self._scaled(sum(map(self._tokens, self._trailing(earlier))))
 
     def distance(self, request: Json, text: str) -> int | None:
-        """The distance of the text's newest copy, in any letter case or spacing, or None if there is none."""
-        pattern = re.compile(r"\s+".join(map(re.escape, text.split())), re.IGNORECASE)
+        """The distance of the text's newest copy, in any case, spacing or style of quotes; else None."""
+        pattern = re.compile(r"\s+".join(map(re.escape, _as_typed(text).split())), re.IGNORECASE)
         behind = 0
         for item in reversed(self._leading(request) + self._trailing(request)):
             for part in reversed(self._read(item).parts):
-                if starts := [found.start() for found in pattern.finditer(part.text)]:
-                    return self._scaled(behind + self._meter.count(part.text[starts[-1] :]))
+                words = _as_typed(part.text)
+                if starts := [found.start() for found in pattern.finditer(words)]:
+                    return self._scaled(behind + self._meter.count(words[starts[-1] :]))
                 behind += part.tokens
             behind += MESSAGE_OVERHEAD
         return None
@@ -77,6 +81,10 @@ class Wire:
 
 def is_within(distance: int | None, delta_star: int) -> bool:
     return distance is not None and distance <= delta_star
+
+
+def _as_typed(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_STRAIGHT_QUOTES)
 
 
 def _are_alike(pair: tuple[Json, Json]) -> bool:

@@ -100,12 +100,30 @@ class Chart {
 
   level(value, label) {
     this.add("path", { class: "level", d: `M${this.left} ${this.y(value)}H${this.right}` });
-    this.add("text", { class: "halo", x: this.left + 6, y: this.y(value) - 6 }, label);
+    this.add("text", { class: "halo", x: this.right - 6, y: this.y(value) - 6, "text-anchor": "end" }, label);
+  }
+
+  // Says where a line goes after it runs off the top.
+  exit(index, label) {
+    const [shift, anchor] = this.x(index) > this.right - 90 ? [-40, "end"] : [8, "start"];
+    this.add("text", { class: "halo without", x: this.x(index) + shift, y: this.top + 16, "text-anchor": anchor }, label);
   }
 
   point(index) {
     this.cursor.setAttribute("d", `M${this.x(index)} ${this.top}V${this.bottom + 4}`);
   }
+}
+
+// A stripe for each list of states, with a state for each request: within Δ*, beyond it, or null if untracked.
+function reachStrips(stripes) {
+  const runs = stripes.flatMap((states, row) => {
+    const starts = [...states.keys()].filter((index) => !index || states[index] !== states[index - 1]);
+    return starts.flatMap((x, run) => {
+      const shape = { x, y: row * 8, width: (starts[run + 1] ?? states.length) - x, height: 6 };
+      return states[x] === null ? [] : [make("rect", { class: states[x] ? "within" : "beyond", ...shape })];
+    });
+  });
+  return make("svg", { viewBox: `0 0 ${stripes[0].length} 14`, preserveAspectRatio: "none", "aria-hidden": true }, ...runs);
 }
 
 // One request from its first token to its last. A stretch is { style, label, tokens }.

@@ -1,7 +1,7 @@
 // Fills the page from the data that timeline.py recorded, and follows the chosen request and fact.
 
 const MAX_FACT_ROWS = 200;
-const MAX_FAINT_LINES = 12;
+const SIDES = ["without", "with"];
 const DELTA_STARS_SHOWN = 4;
 const ROLE_NAMES = { user: "User", assistant: "Assistant", tool: "Tool result", system: "System message" };
 
@@ -17,17 +17,18 @@ const money = inDollars ? dollars : compact;
 const restatements = (fact) => fact.standings.filter((standing) => standing[4]).map(([index]) => index);
 
 let current = last;
-let chosenFact = facts.find((fact) => restatements(fact).length) ?? facts[0];
-let factRows = [];
+let chosenFact = facts.find((fact) => fact.last === last && fact.kind !== "system") ?? facts[0];
 const charts = {};
 
 function standingOf(fact, index) {
   const standing = index <= fact.last && fact.standings.findLast(([from]) => from <= index);
   if (!standing) return null;
   const [, before, after, whyNot] = standing;
+  const without = before === null ? null : requests[index].without.tokens - before;
   return {
-    without: before === null ? null : requests[index].without.tokens - before,
+    without,
     with: after === null ? null : requests[index].with.tokens - after,
+    isNear: { without: without !== null && without <= deltaStar, with: whyNot === null },
     whyNot: whyNot === null ? "" : texts[whyNot],
   };
 }
@@ -44,15 +45,16 @@ function chart(id, options) {
 
 function drawDistances() {
   if (!chosenFact) return;
-  const [without, kept] = ["without", "with"].map((side) => distances(chosenFact, side));
+  const [without, kept] = SIDES.map((side) => distances(chosenFact, side));
   const limit = clamp(highest([...without, ...kept]) * 1.05, deltaStar * 1.3, deltaStar * DELTA_STARS_SHOWN);
   const plot = chart("distances", { limit, height: 250, label: "The chosen fact's distance, in tokens" });
   plot.band(deltaStar, "near");
   plot.uprights(cuts, "cut");
-  for (const fact of facts.slice(0, MAX_FAINT_LINES)) plot.line(distances(fact, "without"), "without faint");
   plot.line(without, "without");
   plot.line(kept, "with");
   plot.dots(restatements(chosenFact).map((index) => [index, kept[index]]), "restated");
+  const leaves = without.findIndex((distance) => distance > limit);
+  if (leaves >= 0) plot.exit(leaves, `on to ${compact(highest(without))}`);
   plot.level(deltaStar, `Δ* = ${whole(deltaStar)}`);
   byId("distances").append(
     legend([
@@ -60,7 +62,6 @@ function drawDistances() {
       ["with", "With ctxkeeper"],
       ["restated", "Restated"],
       ["cut", "Cut"],
-      ["without faint", "Other facts, without"],
     ]),
   );
   byId("chosen").textContent = wording(chosenFact);
@@ -84,39 +85,43 @@ function drawSizeAndCost() {
   drawComparison("costs", { without: costs("without"), with: costs("with") }, { label: "Cost so far", format: money });
 }
 
-function listFacts() {
-  if (!chosenFact) return;
-  const sought = byId("filter").value.trim().toLowerCase();
-  const found = facts.filter((fact) => wording(fact).toLowerCase().includes(sought));
-  factRows = found.slice(0, MAX_FACT_ROWS).map((fact) => {
-    const choose = () => {
-      chosenFact = fact;
-      drawDistances();
-      showFacts();
-    };
-    const origin = make("small", {}, fact.turn === null ? fact.kind : `${fact.kind}, turn ${fact.turn}`);
-    const [without, kept, whyNot] = [make("td"), make("td"), make("small", { class: "far" })];
-    const name = make("td", {}, make("button", { dir: "auto" }, wording(fact)), origin, whyNot);
-    return { fact, without, kept, whyNot, row: make("tr", { click: choose }, name, without, kept) };
-  });
-  byId("facts").querySelector("tbody").replaceChildren(...factRows.map(({ row }) => row));
-  byId("listed").textContent = `${whole(factRows.length)} of ${whole(facts.length)} listed`;
-  showFacts();
+function factRow(fact) {
+  const choose = () => {
+    chosenFact = fact;
+    drawDistances();
+    showFacts();
+  };
+  const standings = requests.map((_, index) => standingOf(fact, index));
+  const strip = (side) => standings.map((standing) => standing && standing.isNear[side]);
+  const origin = make("small", {}, fact.turn === null ? fact.kind : `${fact.kind}, turn ${fact.turn}`);
+  const cells = { without: make("td"), with: make("td"), whyNot: make("small", { class: "far" }) };
+  const name = make("td", {}, make("button", { dir: "auto" }, wording(fact)), origin, cells.whyNot);
+  const history = make("td", {}, reachStrips(SIDES.map(strip)));
+  return { ...cells, row: make("tr", { click: choose }, name, history, cells.without, cells.with) };
 }
 
+// Lists the facts of this request; a search also finds those of any other.
 function showFacts() {
-  const mark = (cell, distance, isNear) => {
-    const figure = distance === null ? "absent" : whole(distance);
-    cell.textContent = distance === undefined ? "–" : `${figure} ${isNear ? "✓" : "✗"}`;
-    cell.className = distance === undefined ? "muted" : isNear ? "good" : "far";
-  };
-  for (const { fact, row, without, kept, whyNot } of factRows) {
+  if (!chosenFact) return;
+  const sought = byId("filter").value.trim().toLowerCase();
+  const found = facts.filter((fact) => (sought ? wording(fact).toLowerCase().includes(sought) : standingOf(fact, current)));
+  const rows = found.slice(0, MAX_FACT_ROWS).map((fact) => {
     const standing = standingOf(fact, current);
-    row.classList.toggle("chosen", fact === chosenFact);
-    mark(without, standing?.without, standing?.without !== null && standing?.without <= deltaStar);
-    mark(kept, standing?.with, !standing?.whyNot);
-    whyNot.textContent = standing?.whyNot ?? "";
-  }
+    const cells = (fact.cells ??= factRow(fact));
+    for (const side of SIDES) {
+      const figure = standing && (standing[side] === null ? "absent" : whole(standing[side]));
+      cells[side].textContent = standing ? `${figure} ${standing.isNear[side] ? "✓" : "✗"}` : "–";
+      cells[side].className = standing ? (standing.isNear[side] ? "good" : "far") : "muted";
+    }
+    cells.whyNot.textContent = standing?.whyNot ?? "";
+    cells.row.classList.toggle("chosen", fact === chosenFact);
+    return cells.row;
+  });
+  const body = byId("facts").querySelector("tbody");
+  // Putting the same rows back would drop the keyboard's focus.
+  if (rows.length !== body.rows.length || rows.some((row, at) => row !== body.rows[at])) body.replaceChildren(...rows);
+  const limit = found.length > rows.length ? `, of which the first ${MAX_FACT_ROWS} are listed` : "";
+  byId("listed").textContent = `${whole(found.length)} ${sought ? "found" : "tracked in this request"}${limit}`;
 }
 
 function mapOf(index) {
@@ -154,15 +159,15 @@ function showMap() {
     requestBar(byId("map").clientWidth, stretches.filter((stretch) => stretch.tokens > 0), { cached, deltaStar, onPoint }),
   ];
   byId("map").replaceChildren(
-    ...bar("Without ctxkeeper", history, request.without),
-    ...bar("With ctxkeeper", all.filter((stretch) => stretch.style !== "archived"), request.with),
+    ...bar("As the app made it", history, request.without),
+    ...bar("As ctxkeeper sends it", all.filter((stretch) => stretch.style !== "archived"), request.with),
     legend([
       ["opening", "System and tools"],
       ["original", "Original"],
       ["user", "Original, by the user"],
       ["inserted", "Inserted"],
       ["cleared", "Cleared"],
-      ["archived", "Archived"],
+      ["archived", "Archived, so not sent"],
       ["cached", "Cached"],
     ]),
   );
@@ -191,8 +196,8 @@ function showEdits() {
     ...edits.map(editCard),
     edits.length ? "" : note("ctxkeeper added nothing new to this request."),
     ...remarks.map((number) => note(texts[number])),
-    earlier.length ? note("It still holds the text that was added at:") : "",
-    make("div", { class: "links" }, ...earlier.map(link)),
+    earlier.length ? note("This request also carries the text that was added at:") : "",
+    make("div", { class: "links" }, ...earlier.reverse().map(link)),
   );
 }
 
@@ -209,6 +214,7 @@ function show(index) {
 }
 
 function draw() {
+  if (!byId("map").clientWidth) return; // in a hidden frame
   drawDistances();
   drawSizeAndCost();
   show(current);
@@ -217,7 +223,6 @@ function draw() {
 byId("request").addEventListener("input", (event) => show(event.target.value - 1));
 byId("earlier").addEventListener("click", () => show(changes.findLast((change) => change < current)));
 byId("later").addEventListener("click", () => show(changes.find((change) => change > current)));
-byId("filter")?.addEventListener("input", listFacts);
+byId("filter")?.addEventListener("input", showFacts);
 addEventListener("resize", draw);
-listFacts();
 draw();
