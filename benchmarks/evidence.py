@@ -41,12 +41,15 @@ def is_found(question, messages):
     return all(datasets.letters(sentence) in near for sentence in needed)
 
 
+def config(policies=None):
+    return {"delta_star": DELTA_STAR, "max_prompt_tokens": BUDGET, "policies": policies or {}}
+
+
 def ctxkeeper(policies=None):
     """A method, like those in `peers`: given a history, it returns what is sent for each question."""
-    config = {"delta_star": DELTA_STAR, "max_prompt_tokens": BUDGET, "policies": policies or {}}
 
     def method(history):
-        keeper = Keeper(config)
+        keeper = Keeper(config(policies))
 
         def ask(question):
             request = {"model": MODEL, "messages": [*history, {"role": "user", "content": question}]}

@@ -11,7 +11,7 @@ from ctxkeeper.view import View
 
 
 class Retrieval(Policy, Choices):
-    """Each insertion is billed once in full and then at the cached price, so most turns recall little or nothing."""
+    """Quotes the earlier passages that bear on the newest message and are beyond Δ* or archived."""
 
     name: ClassVar[str] = "retrieval"
 

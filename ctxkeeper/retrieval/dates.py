@@ -36,7 +36,7 @@ def stamp(text: str) -> tuple[int, int]:
     """The day that a text opens with, as an ordinal, and that stamp's length. Both are 0 without one."""
     opening = text[:_STAMP_LENGTH]
     found = _find(opening) if _HAS_YEAR.search(opening) else None
-    if not (found and found["year"] and "day" in found.groupdict()):
+    if not (found and found.groupdict().get("year") and "day" in found.groupdict()):
         return 0, 0
     after = _AFTER.match(text, found.end())
     if not (after and _BEFORE.fullmatch(opening, 0, found.start())):

@@ -1,4 +1,7 @@
-"""Decides whether a turn recalls anything, and how much. What is inserted is paid for until the next cut."""
+"""Decides whether a turn recalls anything, and how much. What is inserted is paid for until the next cut.
+
+Most turns carry on the subject of the last few, and the best match for them is already near.
+"""
 
 from typing import NamedTuple
 
@@ -8,34 +11,52 @@ from numpy.typing import NDArray
 from ctxkeeper.retrieval.query import Query
 from ctxkeeper.retrieval.ranking import Ranking
 
-RELATED = 0.15  # the least closeness of meaning that counts as a match
-CLOSE = 0.3
-MARGIN = 0.05
-COVERED = 0.5
+Mask = NDArray[np.bool_]
+
+# Closeness of meaning, from 0 for the history's average passage to 1 for the message itself.
+RELATED = 0.2
+SIMILAR = 0.35
+CLOSE = 0.45
+MARGIN = 0.05  # a smaller difference says nothing
+COVERED = 0.4  # the share of a message's terms, by rarity, that makes a match on words alone
+# How far below the best score a passage may fall.
+WIDE, NARROW = 12.0, 7.0
+HINT = 1 / 6  # the share of the room for a guess
 
 
 class Need(NamedTuple):
-    wanted: NDArray[np.bool_]  # the candidates worth their tokens
-    tokens: int | None  # None for all the policy's room
+    wanted: Mask  # the candidates that are worth their tokens
+    share: float  # of the policy's room
     reason: str
 
 
-def related(ranking: Ranking) -> NDArray[np.bool_]:
+def related(ranking: Ranking) -> Mask:
     return (ranking.closeness >= RELATED) | ranking.holds.any(axis=0)
 
 
-def need(
-    query: Query, ranking: Ranking, is_far: NDArray[np.bool_], is_near: NDArray[np.bool_]
-) -> Need | None:
+def need(query: Query, ranking: Ranking, is_far: Mask, is_near: Mask, is_users: Mask) -> Need | None:
+    """`is_far` marks the candidates that could be quoted, and `is_near` those the model has at hand."""
     if not (related(ranking) & is_far).any():
         return None
-    if query.looks_back:
-        return Need(is_far, None, "the message asks about something said earlier")
+    below_best = ranking.scores[is_far].max() - ranking.scores
     far, near = (ranking.closeness[side].max(initial=0) for side in (is_far, is_near))
-    if far >= CLOSE and far >= near - MARGIN:
-        return Need(is_far, None, "distant passages match the message as well as any near one")
     coverage = ranking.rarity @ ranking.holds
-    far, near = (coverage[side].max(initial=0) for side in (is_far, is_near))
-    if far >= COVERED and far > near:
-        return Need(is_far, 512, "distant passages have words of the message that no near one has")
-    return None
+    covered, covered_near = (coverage[side].max(initial=0) for side in (is_far, is_near))
+    adds_words = covered > covered_near + 2 * MARGIN
+    is_plain_question = query.is_short and query.is_question
+
+    if query.looks_back and (query.is_short or far >= near - 2 * MARGIN):
+        return Need(is_far & (below_best <= WIDE), 1, "the message asks about something said earlier")
+    missing = ranking.holds[ranking.is_exact & ~(ranking.holds & is_near).any(axis=1)].any(axis=0) & is_far
+    if not (query.is_question or len(query.terms) > 1 or missing.any()):
+        return None  # "thanks" and "continue" match their own earlier copies
+    wanted = is_far & ((below_best <= NARROW) | missing)
+    if (far >= CLOSE and far >= near + MARGIN) or (is_plain_question and far >= max(SIMILAR, near - MARGIN)):
+        return Need(wanted, 1, "distant passages match the message better than near ones")
+    # An embedder may not know the language, and cues in English cannot fire, so words count for more.
+    if adds_words and (covered >= COVERED or not query.is_english):
+        return Need(wanted, 1 / 2, "distant passages have words of the message that near ones lack")
+    if missing.any():
+        return Need(missing, 1 / 4, "the message has a name or number that only distant passages have")
+    hints = wanted & is_users & (ranking.closeness >= max(RELATED, near - 2 * MARGIN))
+    return Need(hints, HINT, "the user said something related earlier") if hints.any() else None

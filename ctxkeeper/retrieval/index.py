@@ -128,7 +128,7 @@ class Index:
     def best_sentence(self, search: Search, at: int) -> Span:
         """The part of a candidate that best matches the query."""
         span, passage = search.spans[at], self.corpus.passages[search.ranking.rows[at]]
-        pieces, wanted = passage.sentences(), terms(search.query.text)
+        pieces, wanted = passage.sentences(), search.query.terms
         scores = np.array([len(wanted & terms(passage.text[start:end])) for start, end in pieces], np.float32)
         scores /= max(len(wanted), 1)
         if search.vector is not None and passage.codes is not None:

@@ -50,8 +50,8 @@ class Postings:
         if rows < self._settled_rows:
             self._settled, self._settled_rows = self._settled[(self._settled & _ROW) < rows], rows
 
-    def rarest(self, terms: Keys, rows: int, limit: int) -> NDArray[np.bool_]:
-        """For the rarest of those terms that occur in the first `rows` passages, which passages hold each."""
+    def rarest(self, terms: Keys, rows: int, limit: int) -> tuple[list[int], NDArray[np.bool_]]:
+        """The places of the rarest terms that the first `rows` passages use, and which passages hold each."""
         lists = [
             (known, known.searchsorted(terms), known.searchsorted(terms | rows))
             for known in (self._settled, self._recent)
@@ -63,7 +63,7 @@ class Postings:
             for line, start, end in zip(holds, starts[chosen].tolist(), ends[chosen].tolist(), strict=True):
                 if start < end:
                     line[known[start:end] & _ROW] = True
-        return holds
+        return chosen.tolist(), holds
 
 
 def _merge(first: Keys, second: Keys) -> Keys:

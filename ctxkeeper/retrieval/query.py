@@ -9,24 +9,24 @@ from dataclasses import dataclass
 
 from ctxkeeper.retrieval import dates
 from ctxkeeper.retrieval.passages import Header
+from ctxkeeper.retrieval.terms import terms
 
-_PAST = r"(?:\w+ed|said|told|gave|wrote|made|sent|spoke|chose|came up|had)"
 _ASSISTANT = re.compile(
-    rf"\b(?:you (?:\w+ )?{_PAST}|did you|your (?:earlier|previous|last|first)"
-    r"|our (?:previous|last|earlier) (?:chat|conversation|discussion)|we (?:discussed|talked))\b",
+    r"\b(?:you (?:also |had |once )?(?:\w+[^\We]ed|said|told|gave|wrote|made|sent|chose|came up)|did you"
+    r"|your (?:earlier|previous|last|first)|our (?:previous|last|earlier) (?:chat|conversation|discussion)"
+    r"|we (?:discussed|talked))\b",
     re.IGNORECASE,
 )
 _MEMORY = re.compile(
-    r"\b(?:remind me|do you (?:still )?(?:remember|recall)|(?:i|we) (?:said|told you|mentioned|decided|agreed)"
-    r"|(?:go|going|get|getting|come|coming) back to|earlier|last time)\b",
+    r"\b(?:remind me|you (?:still )?(?:remember|recall)|(?:i|we) (?:said|told you|mentioned|decided|agreed)"
+    r"|(?:said|mentioned|discussed|from) earlier|last time we)\b",
     re.IGNORECASE,
 )
-_OWN_LIFE = re.compile(
-    r"\b(?:(?:did|had|have|was|were|am) (?:i|we)|(?:did|was|were|has|had) (?:my|our)"
-    r"|(?:what|which|who|where|when|how \w+)\b[^.?!]{0,60}\b(?:do|does|is|are|was|were) (?:i|we|my|our)"
-    r"|(?:what|who|where|when)['’]s (?:my|our)"
-    r"|(?:what|which|who|where|when|how (?:many|much|long|often))\b[^.?!]{0,120}"
-    rf"\b(?:i|we)(?:['’]ve| have)? (?:{_PAST}|spent|took|bought|got|went|paid|met|saw))\b",
+# A question for a fact, about the past or the asker: "Where did...", "What is my...", but not "What should I...".
+_ASKS_FACT = re.compile(
+    r"(?:^|[.,:?!] |\btell me )(?:(?:did|had|have|was|were) (?:i|we|my|our)\b"
+    r"|(?:\w+ )?(?:what|which|who|where|when|why|how (?!do|can|to))"
+    r"(?:(?!\b(?:should|can|could|would|some|best|good)\b)[^.?!]){0,80}?\b(?:did|was|were|i|we|my|our)\b)",
     re.IGNORECASE,
 )
 _TIME = re.compile(
@@ -37,8 +37,13 @@ _TIME = re.compile(
 _FOLLOWS_UP = re.compile(
     r"^(?:and|but|what about|how about)\b|\b(?:he|him|his|she|her|they|them|their|it|its|that one)\b", re.I
 )
-_FOLLOW_UP_WORDS = 7
+_FOLLOW_UP_TERMS = 2
 _CONTEXT_CHARACTERS = 300
+_SHORT_BYTES = 160
+_ENGLISH = re.compile(
+    r"\b(?:the|and|you|your|my|what|how|this|that|it|for|with|of|to|is|are|can|did|please|thanks?|i['’]\w+)\b",
+    re.I,
+)
 _QUESTION_MARK = re.compile("[?？؟]")
 
 
@@ -46,8 +51,11 @@ _QUESTION_MARK = re.compile("[?？؟]")
 class Query:
     said: str
     text: str  # as it is matched
+    terms: frozenset[str]
     speaker: str  # the one participant whom it names, in a chat whose messages begin with names
     period: tuple[int, int] | None
+    is_short: bool
+    is_english: bool  # as far as its commonest words tell
     is_question: bool
     asks_time: bool
     about_assistant: bool
@@ -67,16 +75,25 @@ class Query:
         today = header.day or today
         is_question = bool(_QUESTION_MARK.search(text))
         about_assistant = bool(_ASSISTANT.search(text))
-        is_brief = len(text.split()) <= _FOLLOW_UP_WORDS
+        found = frozenset(terms(text))
+        is_brief = len(found) <= _FOLLOW_UP_TERMS
         follows_up = is_question and is_brief and not named and _FOLLOWS_UP.search(text)
+        context = previous[-_CONTEXT_CHARACTERS:] if follows_up else ""
         return cls(
             said=said,
             text=text,
+            terms=found,
             speaker=named[0] if len(named) == 1 else "",
             period=dates.period(text, today) if today else None,
+            is_short=len(text.encode(errors="replace")) <= _SHORT_BYTES,
+            is_english=bool(_ENGLISH.search(text)),
             is_question=is_question,
             asks_time=bool(_TIME.search(text)),
             about_assistant=about_assistant,
-            looks_back=bool(named or _MEMORY.search(text) or _OWN_LIFE.search(text) or about_assistant),
-            context=previous[-_CONTEXT_CHARACTERS:] if follows_up else "",
+            looks_back=bool(named or about_assistant) or _looks_back(text) or _looks_back(context),
+            context=context,
         )
+
+
+def _looks_back(text: str) -> bool:
+    return bool(_MEMORY.search(text) or _ASKS_FACT.search(text))

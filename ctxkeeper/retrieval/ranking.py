@@ -14,7 +14,7 @@ from ctxkeeper.retrieval.corpus import ASSISTANT, USER, Corpus
 from ctxkeeper.retrieval.dense import Similarities, piece_vectors
 from ctxkeeper.retrieval.models import Floats
 from ctxkeeper.retrieval.query import Query
-from ctxkeeper.retrieval.terms import terms
+from ctxkeeper.retrieval.terms import is_identifier, terms
 
 WEIGHTS = {
     "words": 0.1,
@@ -33,6 +33,7 @@ WEIGHTS = {
 }
 NEAR_CANDIDATES = 32
 MAX_TERMS = 16
+RARE = 8  # passages
 # The share of a matching term that a passage lends to the one so many places after it.
 LENT = {1: 0.8, 2: 0.6, -1: 0.6, -2: 0.4}
 TOLD_WITHIN_DAYS = 7  # people tell of a day in the week that follows it
@@ -52,6 +53,7 @@ class Ranking:
     scores: Floats
     closeness: Floats  # of meaning: 0 for the history's average passage, 1 for the query itself
     holds: NDArray[np.bool_]  # for each of the query's terms, which candidates have it
+    is_exact: NDArray[np.bool_]  # which of those terms are rare identifiers or numbers
     rarity: Floats  # of each of those terms, as a share of all the query's terms
 
 
@@ -64,9 +66,11 @@ class Scope(NamedTuple):
 def rank(corpus: Corpus, scope: Scope, query: Query, dense: Dense | None) -> Ranking:
     count = scope.rows
     rows = corpus.rows[:count]
-    wanted = sorted(terms(f"{query.text} {query.context}"))
-    holds = corpus.postings.rarest(lexical.keys(wanted), count, MAX_TERMS)
-    idf = _idf(holds.sum(axis=1), count)
+    wanted = sorted(query.terms | terms(query.context) if query.context else query.terms)
+    found, holds = corpus.postings.rarest(lexical.keys(wanted), count, MAX_TERMS)
+    holders = np.count_nonzero(holds, axis=1)
+    idf = _idf(holders, count)
+    is_exact = np.array([is_identifier(wanted[at]) for at in found], bool) & (holders <= RARE)
     meaning = np.zeros(count, np.float32)
     if dense:
         cosines = dense.found.cosines[:count]
@@ -90,7 +94,7 @@ def rank(corpus: Corpus, scope: Scope, query: Query, dense: Dense | None) -> Ran
     order = np.argsort(scores, kind="stable")[::-1]
     unmatched = (min(len(wanted), MAX_TERMS) - len(idf)) * _idf(np.ones(1), count)[0]
     rarity = idf / max(idf.sum() + unmatched, 1e-6)
-    return Ranking(best[order], scores[order], closeness[order], holds[:, best[order]], rarity)
+    return Ranking(best[order], scores[order], closeness[order], holds[:, best[order]], is_exact, rarity)
 
 
 def _matches(rows: NDArray[Any], holds: NDArray[np.bool_], idf: Floats, meaning: Floats) -> dict[str, Any]:

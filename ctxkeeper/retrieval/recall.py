@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from ctxkeeper.blocks import Block, Line
 from ctxkeeper.retrieval import gate, splitting
-from ctxkeeper.retrieval.corpus import CALL, RESULT
+from ctxkeeper.retrieval.corpus import CALL, RESULT, USER
 from ctxkeeper.retrieval.index import Index, Search
 from ctxkeeper.transcript import Span
 from ctxkeeper.view import View
 
 TAG = "recall"
 TOKENS_PER_CANDIDATE = 14
+LEAST_ROOM = 200  # tokens for even the smallest need, if there are that many
 MAX_MISFITS = 4  # passages too long for what is left, before we stop looking for one that fits
 FORGOTTEN_REACH = 400  # characters either side, since a forgotten fact may straddle two passages
 # A Δ* that leaves this little room means a small model, which a near miss confuses.
@@ -29,13 +30,17 @@ def recall(view: View, index: Index, room: int) -> Block | None:
     if search is None:
         return None
     is_near = np.array([view.is_near(span) for span in search.spans])
-    is_far = ~is_near & _may_quote(view, index, search)
-    need = gate.need(search.query, search.ranking, is_far, is_near)
+    sources = index.corpus.rows["source"][search.ranking.rows]
+    is_far = ~is_near & _may_quote(view, index, search, sources)
+    is_at_hand = is_near
+    if search.query.context:  # a follow-up matches the exchange that it follows, which proves nothing
+        is_at_hand = is_near & (search.ranking.rows < index.corpus.rows_before(view.transcript.requests[-2]))
+    need = gate.need(search.query, search.ranking, is_far, is_at_hand, sources == USER)
     if need is None:
         return None
     index.rerank(search)
     scores = search.ranking.scores
-    is_wanted, is_small = is_far & need.wanted, room < SMALL_ROOM
+    is_wanted, is_small = need.wanted, room < SMALL_ROOM
     if is_small:
         is_wanted &= scores >= scores[is_far | (is_near & ~search.asks)].max() - SMALL_ROOM_GAP
     order = np.argsort(-scores, kind="stable")
@@ -46,14 +51,13 @@ def recall(view: View, index: Index, room: int) -> Block | None:
     quotation = _Quotation(view, index, with_dates=search.query.asks_time)
     lines = quotation.fill(
         islice(filter(None, quotes), SMALL_ROOM_PASSAGES if is_small else None),
-        min(room, need.tokens or room) - view.frame_tokens(TAG),
+        min(room, max(int(room * need.share), LEAST_ROOM)) - view.frame_tokens(TAG),
     )
     return view.block(TAG, lines, need.reason) if lines else None
 
 
-def _may_quote(view: View, index: Index, search: Search) -> NDArray[np.bool_]:
+def _may_quote(view: View, index: Index, search: Search, sources: NDArray[np.int8]) -> NDArray[np.bool_]:
     """A call's arguments are left to the recall tool: they are long, escaped and seldom what a user means."""
-    sources = index.corpus.rows["source"][search.ranking.rows]
     allowed: NDArray[np.bool_] = sources != CALL
     for at in np.flatnonzero(sources == RESULT).tolist():
         allowed[at] = not index.corpus.is_outdated(search.spans[at])

@@ -32,6 +32,8 @@ _SEPARATOR = re.compile(r"[^\w\u0900-\u0963\u0966-\u0dff]|_")  # Indic vowel sig
 _ASCII_SEPARATORS = bytes(byte if chr(byte).isalnum() else 32 for byte in range(256))
 _JOINT = re.compile(r"[-_./:@\\](?<=\w.)\w")
 _IDENTIFIER = re.compile(r"\b\w++(?:[-./:@\\]\w++)+|\b[^\W_]*+_\w+")
+_EXACT = re.compile(r"[\d_@\\]|\w\w\.\w|/.*/")
+_COMMON_NUMBER = re.compile(r"(?:19|20)\d\ds?|\d+00|\d{1,3}(?:[-.:/]\d\d?|[-a-z]+)")
 _HUMP = re.compile(r"[A-Z](?<=[a-z].)")
 
 
@@ -56,6 +58,11 @@ def terms(text: str) -> set[str]:
         Stemmer("english", 0).stemWords([_IRREGULAR.get(word, word) for word in words - _STOP_WORDS])
     )
     return found
+
+
+def is_identifier(term: str) -> bool:
+    """Whether it is a code, a long number or a path, which means one thing wherever it turns up."""
+    return len(term) >= 4 and bool(_EXACT.search(term)) and not _COMMON_NUMBER.fullmatch(term)
 
 
 def _words(text: str) -> set[str]:
