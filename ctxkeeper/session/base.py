@@ -1,6 +1,7 @@
 """All of a session's logic, written once as coroutines. For a sync client none of them ever suspends."""
 
 import inspect
+import logging
 import secrets
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
@@ -18,6 +19,7 @@ from ctxkeeper.errors import ConfigError, RequestError, StoreError
 from ctxkeeper.facts import GivenFacts
 from ctxkeeper.formats import Api, format_of
 from ctxkeeper.formats.json import Json, plain
+from ctxkeeper.keeper import Keeper
 from ctxkeeper.recall import NAME as RECALL
 from ctxkeeper.recall import recall_tool
 from ctxkeeper.session.cleanup import delete_when_dropped
@@ -27,6 +29,8 @@ from ctxkeeper.session.images import Image, image_url
 from ctxkeeper.session.reply import Reply, ReplyError, ToolCall, TurnConflictError
 from ctxkeeper.store.memory import MemoryStore
 from ctxkeeper.text import well_formed
+
+log = logging.getLogger("ctxkeeper")
 
 T = TypeVar("T")
 Content = str | Sequence[Json] | None
@@ -104,6 +108,10 @@ class Session:
             self._history.sync()
         if id is None:
             delete_when_dropped(self, self.keeper, self._name)
+        elif not (store.durable or _shares(client, self.keeper)):
+            log.warning(
+                "This session has an id but cannot be resumed. Set `store`, or give it a wrapped client."
+            )
 
     @property
     def history(self) -> list[Json]:
@@ -303,6 +311,13 @@ class Session:
 async def _as_async(events: Iterable[T]) -> AsyncIterator[T]:
     for event in events:
         yield event
+
+
+def _shares(client: Any, keeper: Keeper) -> bool:
+    try:
+        return keeper_of(client) is keeper
+    except TypeError:  # it is not wrapped
+        return False
 
 
 def _api_for(client: Any, api: Api | None) -> Api:

@@ -242,3 +242,12 @@ def test_async_keeps_the_store_off_the_loop_and_survives_a_cancel(provider, dura
 
     asyncio.run(chat())
     assert threads and threading.get_ident() not in threads
+
+
+def test_an_id_that_nothing_could_resume_gets_a_warning(provider, caplog):
+    client = ctxkeeper.wrap(provider.client("chat"))
+    ctxkeeper.ChatSession(client, "gpt-6-luna", id="ann").send("Hi")
+    assert len(ctxkeeper.ChatSession(client, "gpt-6-luna", id="ann").history) == 2
+    assert "cannot be resumed" not in caplog.text
+    ctxkeeper.ChatSession(provider.client("chat"), "gpt-6-luna", id="ann")
+    assert "cannot be resumed" in caplog.text
