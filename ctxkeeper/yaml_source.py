@@ -20,7 +20,10 @@ MAX_DEPTH = 20
 KeyPath = tuple[str | int, ...]
 
 _GLUED_COMMENT = re.compile(r"[ \t]+#\w")
+# As in text copied from a web page. YAML would take it for part of the key, and lose the indentation.
+_NO_BREAK_SPACE = re.compile(r"^ *(?:[\w.-]+:)?\xa0", re.MULTILINE)
 _HINTS = {
+    "character '`'": "Remove the ``` lines around the YAML.",
     "character '\\t'": "Indent with spaces, not tabs.",
     "mapping values are not allowed": "Check the indentation, and put quotes around text that holds ': '.",
     "unknown escape": "Put text that holds a backslash in single quotes.",
@@ -138,7 +141,10 @@ def read_yaml(file: Path) -> Source:
         raise ConfigError(f"{file} is larger than {MAX_BYTES:,} bytes, the limit for a config file.")
 
     try:
-        documents = [node for node in yaml.compose_all(content, _Composer) if node.value]
+        composer = _Composer(content)
+        _refuse_no_break_spaces(composer.buffer, file)
+        composer.check_node()  # steps into the stream
+        documents = [node for node in iter(composer.get_node, None) if node.value]
         if len(documents) > 1:
             raise _Refused("a second document starts here. Remove the '---'.", documents[1].start_mark)
         source.data = _Reader(source).read(documents[0]) if documents else {}
@@ -150,6 +156,14 @@ def read_yaml(file: Path) -> Source:
     except yaml.MarkedYAMLError as error:
         raise ConfigError(f"{file}, {_explain(error)}") from None
     return source
+
+
+def _refuse_no_break_spaces(text: str, file: Path) -> None:
+    if found := _NO_BREAK_SPACE.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise ConfigError(
+            f"{file}, line {line}: a no-break space stands where YAML needs a plain one. Retype it."
+        )
 
 
 def _explain(error: yaml.MarkedYAMLError) -> str:

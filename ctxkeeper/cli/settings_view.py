@@ -16,6 +16,7 @@ from ctxkeeper.text import shorten
 
 def settings_view(name: str, config: Config, models: Sequence[str]) -> RenderableType:
     table = plain_table("Setting", "Value", "From")
+    table.columns[0].no_wrap = table.columns[2].no_wrap = True
     for key, value, is_set in _settings(config):
         style = "" if is_set else "dim"
         table.add_row(*(literal(cell, style) for cell in (key, value, "the config" if is_set else "default")))

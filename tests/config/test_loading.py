@@ -128,6 +128,8 @@ LONG_FACT = "facts:\n  rules: " + "Never do that. " * 200 + "\n"
         ("delta_star: 1k\nDelta-Star: 2k", r"line 2: Delta-Star: is already set, as 'delta_star'"),
         ("facts:\n  a: Note: this", r"line 2: invalid YAML.*put quotes around"),
         ("facts:\n\ta: x", r"line 2: .*spaces, not tabs"),
+        ("models:\n  m:\n\xa0\xa0delta_star: 1k", "line 3: a no-break space"),
+        ("```yaml\ndelta_star: 1k\n```", "Remove the ```"),
         ("delta_star:16k", "a space after the colon"),
         ("delta_star: 1k\n---\ndelta_star: 2k", "line 3: a second document"),
         ("store: !!python/object/apply:os.getcwd []", "tags are not read"),
