@@ -1,7 +1,6 @@
 """`ctxkeeper inspect`: shows what ctxkeeper would do to one saved conversation."""
 
 import json
-import logging
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -56,7 +55,6 @@ def inspect(
     from ctxkeeper.inspection.replay import Replay
     from ctxkeeper.inspection.timeline import Timeline
 
-    logging.getLogger("ctxkeeper").setLevel(logging.ERROR)  # the output sums up what the log would repeat
     if not all(text.strip() for text in find or ()):
         raise ConfigError("--find needs some text to look for.")
     if html:

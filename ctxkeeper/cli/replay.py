@@ -1,7 +1,6 @@
 """`ctxkeeper replay`: compares configs on saved conversations, and checks expectations of them."""
 
 import json
-import logging
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -53,7 +52,6 @@ def replay(
     from ctxkeeper.inspection.files import read_transcript
     from ctxkeeper.inspection.replay import Replay
 
-    logging.getLogger("ctxkeeper").setLevel(logging.ERROR)  # the output sums up what the log would repeat
     expectations = Expectations(
         [*map(InReach.parse, expect or ())], [*map(CostCeiling.parse, max_cost or ())]
     )

@@ -1,5 +1,6 @@
 """Whole replays, for a terminal."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -91,7 +92,13 @@ def progress(requests: int) -> Iterator[Callable[[], None]]:
                 shown = time.monotonic()
                 print(f"Replayed {bar.tasks[0].completed:,.0f} of {requests:,} requests", file=sys.stderr)
 
-        yield advance
+        # The output sums up the warnings, which Python would otherwise print for every request.
+        log, silence = logging.getLogger("ctxkeeper"), logging.NullHandler()
+        log.addHandler(silence)
+        try:
+            yield advance
+        finally:
+            log.removeHandler(silence)
 
 
 def _add_measures(table: Table, columns: Sequence[Totals]) -> None:
