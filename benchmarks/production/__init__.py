@@ -1,0 +1,1 @@
+"""Checks that ctxkeeper loses nothing, leaks nothing and keeps going. See docs/storage.md."""
