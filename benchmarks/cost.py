@@ -21,7 +21,7 @@ from langchain_core.messages.utils import count_tokens_approximately
 from benchmarks import datasets
 from benchmarks.embedding import minilm
 from ctxkeeper import Keeper
-from tests.support.contract import count_message
+from tests.support.wire import count_message
 
 READ, WRITE = 0.1, 1.25
 MODEL = "gpt-6-luna"

@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from ctxkeeper.session import AsyncChatSession as AsyncChatSession
     from ctxkeeper.session import ChatSession as ChatSession
     from ctxkeeper.session import Reply as Reply
+    from ctxkeeper.session import ReplyError as ReplyError
+    from ctxkeeper.session import ToolCall as ToolCall
+    from ctxkeeper.session import TurnConflictError as TurnConflictError
     from ctxkeeper.view import View as View
 
 _NAMES = {
@@ -47,7 +50,7 @@ _NAMES = {
     "policies.base": "Policy",
     "recall": "recall_tool",
     "report": "Report",
-    "session": "AsyncChatSession ChatSession Reply",
+    "session": "AsyncChatSession ChatSession Reply ReplyError ToolCall TurnConflictError",
     "view": "View",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}

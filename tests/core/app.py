@@ -15,11 +15,15 @@ from tests.support.provider import (
     tool_results,
 )
 
-TIGHT = {"delta_star": 600, "max_prompt_tokens": 3000}
-WORDS = (
-    "harbour lantern meadow copper violin pepper glacier ribbon canyon walnut marble thunder saddle orchard "
-    "compass velvet timber falcon basket engine window pebble anchor garden market winter bridge candle"
-).split()
+LEXICAL = {"retrieval": {"embedder": False}}
+TIGHT = {"delta_star": 600, "max_prompt_tokens": 3000, "policies": LEXICAL}
+VOCABULARY = """harbour lantern meadow copper violin pepper glacier ribbon canyon walnut marble thunder saddle orchard
+compass velvet timber falcon basket engine window pebble anchor garden market winter bridge candle"""
+WORDS = VOCABULARY.split()
+
+
+def tight(**policies):
+    return {**TIGHT, "policies": {**LEXICAL, **policies}}
 
 
 def prose(words, seed=0):

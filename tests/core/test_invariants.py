@@ -6,11 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ctxkeeper
-from tests.core.app import App, prose, user
+from tests.core.app import LEXICAL, App, prose, user
 from tests.support import contract
 from tests.support.provider import tool_results
-
-LEXICAL = {"retrieval": {"embedder": False}}
 
 sizes = st.sampled_from([3, 30, 120, 400])
 steps = st.one_of(
