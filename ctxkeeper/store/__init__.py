@@ -6,7 +6,7 @@ from ctxkeeper.errors import ConfigError
 from ctxkeeper.store.base import Store
 from ctxkeeper.store.memory import MemoryStore
 
-__all__ = ["Store", "open_store"]
+__all__ = ["Store", "check_url", "open_store"]
 
 
 def open_store(url: str | None, *, create: bool = True, timeout: float = 5.0) -> Store:
@@ -15,9 +15,8 @@ def open_store(url: str | None, *, create: bool = True, timeout: float = 5.0) ->
     A database that is down is no error until it is used. With `create=False` it must be up, and hold a
     store already. `timeout` is the seconds that one statement may take, unless the URL sets its own.
     """
-    place, _, options = (url or "memory").strip().partition("?")
-    if place.lower() in ("memory", "memory://", "sqlite://", "sqlite:///:memory:"):
-        return _memory_store(dict(parse_qsl(options, keep_blank_values=True)))
+    if memory := _memory_store(url or "memory"):
+        return memory
 
     # SQLAlchemy is slow to import.
     from ctxkeeper.store.sql import SqlStore
@@ -26,7 +25,19 @@ def open_store(url: str | None, *, create: bool = True, timeout: float = 5.0) ->
     return SqlStore(database_at(url or "", create=create, timeout=timeout))
 
 
-def _memory_store(options: dict[str, str]) -> MemoryStore:
+def check_url(url: str) -> None:
+    """Raise the `ConfigError` that `open_store` would, without touching any database."""
+    if not _memory_store(url):
+        from ctxkeeper.store.urls import database_at
+
+        database_at(url, create=False, timeout=1)
+
+
+def _memory_store(url: str) -> MemoryStore | None:
+    place, _, query = url.strip().partition("?")
+    if place.lower() not in ("memory", "memory://", "sqlite://", "sqlite:///:memory:"):
+        return None
+    options = dict(parse_qsl(query, keep_blank_values=True))
     if not options:
         return MemoryStore()
     from pydantic import ByteSize, TypeAdapter

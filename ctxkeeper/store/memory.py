@@ -34,6 +34,7 @@ class _Conversation:
     used: float = 0.0
     pins: str = ""
     history: list[str] = field(default_factory=list)
+    is_session: bool = False  # from the first look at its history, as its first turn may be under way
     records: dict[str, dict[str, "_Variants"]] = field(default_factory=dict)  # by kind, then by key
 
 
@@ -112,7 +113,11 @@ class MemoryStore:
 
     def history(self, name: str, start: int = 0) -> list[str]:
         with _lock:
-            return self._by_name[name].history[start:] if name in self._by_name else []
+            conversation = self._by_name.get(name)
+            if conversation is None:
+                return []
+            conversation.is_session = True
+            return conversation.history[start:]
 
     def append_history(
         self, name: str, position: int, items: Sequence[str], token: str | None = None
@@ -171,7 +176,7 @@ class MemoryStore:
                 conversation, 0 if conversation in self._queue else _OVERHEAD + len(conversation.name)
             )
         while self._bytes > self._max_bytes and (oldest := next(iter(self._queue))) is not conversation:
-            if isinstance(oldest, _Conversation) and (oldest.pins or oldest.history):
+            if isinstance(oldest, _Conversation) and (oldest.pins or oldest.history or oldest.is_session):
                 self._bytes -= self._queue.pop(oldest)
             else:
                 self._remove(oldest)

@@ -21,7 +21,7 @@ from ctxkeeper.store.schema import UnusableDatabase
 
 log = logging.getLogger("ctxkeeper")
 
-REWRITE_UP_TO_BYTES = 32_000_000  # rewriting a larger file would hold up every worker
+REWRITE_UP_TO_BYTES = 16_000_000  # rewriting a larger file would hold up every worker
 
 _PRIVATE = 0o600
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.EIO)

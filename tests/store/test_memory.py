@@ -40,6 +40,14 @@ def test_eviction_spares_pins_and_histories(small):
     assert (small.open("pinned"), small.history("session"), small.find("idle")) == (pinned, ["item"], None)
 
 
+def test_a_session_outlasts_the_traffic_during_its_first_turn(small):
+    token = small.open("session").token
+    assert small.history("session") == []
+    flood(small, range(500))
+    small.append_history("session", 0, ["item"], token)
+    assert small.history("session") == ["item"]
+
+
 def test_what_is_read_outlasts_what_is_not(small):
     small.write(UNNAMED, "kind", [Record("read", b"x"), Record("unread", b"x")])
     for number in range(500):

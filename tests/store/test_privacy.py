@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine, make_url
 
 from ctxkeeper.errors import ConfigError, CtxKeeperError, StoreError
-from ctxkeeper.store import open_store, urls
+from ctxkeeper.store import check_url, open_store, sqlite, urls
 from ctxkeeper.store.base import UNNAMED, Record
 
 SECRET = "hunter2"
@@ -63,7 +63,8 @@ def test_deleted_text_leaves_the_files_while_other_workers_have_them_open(tmp_pa
         assert name.encode() not in on_disk(tmp_path)
 
 
-def test_pruned_text_leaves_the_files(tmp_path, sqlite_url, opened):
+def test_pruned_text_is_zeroed_in_a_file_too_large_to_rewrite(tmp_path, sqlite_url, opened, monkeypatch):
+    monkeypatch.setattr(sqlite, "REWRITE_UP_TO_BYTES", 0)
     store = opened(sqlite_url)
     store.write(UNNAMED, "kind", [Record("key", SECRET.encode())])
     store.prune(timedelta(0))
@@ -84,10 +85,16 @@ def test_pruned_text_leaves_the_files(tmp_path, sqlite_url, opened):
         ("sqlite:///chats.db?key={}", "one option"),
     ],
 )
-def test_a_bad_url_is_explained_without_being_quoted(template, advice):
+@pytest.mark.parametrize("use", [open_store, check_url])
+def test_a_bad_url_is_explained_without_being_quoted(template, advice, use):
     with pytest.raises(ConfigError, match=advice) as raised:
-        open_store(template.format(SECRET))
+        use(template.format(SECRET))
     assert SECRET not in told(raised)
+
+
+def test_checking_a_url_creates_nothing(sqlite_url, tmp_path):
+    check_url(sqlite_url)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_missing_driver_names_the_extra(monkeypatch):
