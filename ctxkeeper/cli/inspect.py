@@ -19,7 +19,7 @@ def inspect(
     source: Annotated[
         str | None,
         typer.Argument(
-            metavar="[FILE]",
+            metavar="FILE",
             help="A transcript in JSON or JSON Lines, or a store's URL. Default: the config's store.",
         ),
     ] = None,
@@ -28,7 +28,9 @@ def inspect(
         typer.Option(metavar="NAME", help="A stored conversation's name, or a number in a file of several."),
     ] = None,
     model: ModelOption = None,
-    config: Annotated[Path | None, typer.Option(metavar="YAML", help="A config file.")] = None,
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", metavar="YAML", help="A config file.")
+    ] = None,
     delta_star: Annotated[str | None, typer.Option(metavar="TOKENS", help="Overrides Δ*, as in 4k.")] = None,
     max_prompt_tokens: Annotated[
         str | None, typer.Option(metavar="TOKENS", help="Overrides the budget.")

@@ -9,7 +9,10 @@ import typer
 DEFAULTS = "defaults"
 
 ModelOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The model to count and price for. Default: the file's.")
+    str | None,
+    typer.Option(
+        "--model", "-m", metavar="NAME", help="The model to count and price for. Default: the file's."
+    ),
 ]
 ApiOption = Annotated[
     Literal["chat", "responses", "messages"] | None,
@@ -23,7 +26,8 @@ def replay(
         list[Path], typer.Argument(metavar="FILE...", help="Transcripts in JSON or JSON Lines.")
     ],
     config: Annotated[
-        list[str] | None, typer.Option(metavar="YAML", help=f"A config file, or '{DEFAULTS}'. Repeatable.")
+        list[str] | None,
+        typer.Option("--config", "-c", metavar="YAML", help=f"A config file, or '{DEFAULTS}'. Repeatable."),
     ] = None,
     model: ModelOption = None,
     expect: Annotated[

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctxkeeper.errors import ConfigError
 from ctxkeeper.inspection.replay import Replay, Step
 from ctxkeeper.inspection.totals import Totals
-from ctxkeeper.inspection.wire import is_within
 from ctxkeeper.inspection.words import counted
 
 _TURNS = re.compile(r"(.*)@\s*(?:last|(\d{1,9})\s*(-)?\s*(\d{1,9})?)\s*", re.DOTALL | re.IGNORECASE)
@@ -51,54 +50,44 @@ class InReach:
         return f"{self.text!r} is within Δ* {when.get(last, f'in turns {first} to {last}')}"
 
 
-@dataclass
 class Watch:
     """Checks one `InReach` over the replays of one config. It binds each conversation that has the text."""
 
-    expected: InReach
-    _checked: int = 0
-    _misses: list[str] = field(default_factory=list)  # of the conversation under way
-    _found: bool = False
-    _conversations: int = 0
-    _failures: list[str] = field(default_factory=list)
+    def __init__(self, expected: InReach) -> None:
+        self._expected = expected
+        self._is_watching = False  # until the first miss of the conversation under way
+        self._checked = 0
+        self._misses: list[str] = []
 
     def add(self, replay: Replay, step: Step) -> None:
-        turns, is_last = self.expected.turns, step.number == len(replay)
-        if is_last if turns is None else step.report.turn in turns:
-            self._check(replay, step)
-        if is_last:
-            self._conclude(replay, step)
+        text = self._expected.text
+        if step.number == 1:  # a pinned fact is in no message, but is in the first request that we send
+            self._is_watching = replay.mentions(text) or replay.wire.distance(step.sent, text) is not None
+        if self._is_watching and (miss := self._miss(replay, step)):
+            self._misses.append(f"{replay.recording.name}: {miss}")
+            self._is_watching = False
 
     def verdict(self) -> Verdict:
-        if not self._conversations:
-            return Verdict(str(self.expected), False, "no conversation has that text")
-        if not self._failures:
-            return Verdict(str(self.expected), True, f"checked in {counted(self._checked, 'request')}")
-        others = f" (and {len(self._failures) - 1:,} more)" if len(self._failures) > 1 else ""
-        return Verdict(str(self.expected), False, self._failures[0] + others)
+        expected = str(self._expected)
+        if self._misses:
+            others = f", and {len(self._misses) - 1:,} more missed" if len(self._misses) > 1 else ""
+            return Verdict(expected, False, self._misses[0] + others)
+        if not self._checked:
+            return Verdict(expected, False, "no conversation has that text")
+        return Verdict(expected, True, f"checked in {counted(self._checked, 'request')}")
 
-    def _check(self, replay: Replay, step: Step) -> None:
-        if self._misses and self._found:
-            return  # measuring distant text again and again would take quadratic time
-        distance, delta_star = replay.wire.distance(step.sent, self.expected.text), step.report.delta_star
-        self._found |= distance is not None
-        if is_within(distance, delta_star):
+    def _miss(self, replay: Replay, step: Step) -> str | None:
+        turns, turn, is_last = self._expected.turns, step.report.turn, step.number == len(replay)
+        if is_last if turns is None else turn in turns:
             self._checked += 1
-        elif distance is None:
-            self._misses.append(f"at turn {step.report.turn} it is not in the request")
-        else:
-            self._misses.append(
-                f"at turn {step.report.turn} its distance is {distance:,}, and Δ* is {delta_star:,}"
-            )
-
-    def _conclude(self, replay: Replay, last: Step) -> None:
-        turns = self.expected.turns
-        if turns and last.report.turn < (turns[0] if turns[-1] == _NO_END else turns[-1]):
-            self._misses.append(f"the conversation ends at turn {last.report.turn}")
-        if self._found or replay.mentions(self.expected.text):
-            self._conversations += 1
-            self._failures += [f"{replay.recording.name}: {miss}" for miss in self._misses[:1]]
-        self._misses, self._found = [], False
+            distance = replay.wire.distance(step.sent, self._expected.text)
+            if distance is None:
+                return f"at turn {turn} it is not in the request"
+            if distance > step.report.delta_star:
+                return f"at turn {turn} its distance is {distance:,}, and Δ* is {step.report.delta_star:,}"
+        if is_last and turns and turn < (turns[0] if turns[-1] == _NO_END else turns[-1]):
+            return f"the conversation ends at turn {turn}"
+        return None
 
 
 @dataclass(frozen=True)

@@ -57,9 +57,12 @@ class Findings:
 
     def description(self) -> list[str]:
         replay, limits = self.replay, self.replay.limits
+        turns, requests = self.last.report.turn, self.totals.requests
+        length = counted(turns, "turn") + (
+            "" if requests == turns else f" and {counted(requests, 'request')}"
+        )
         return [
-            f"{counted(self.last.report.turn, 'turn')} and {counted(self.totals.requests, 'request')} "
-            f"in the {replay.recording.api} format, for {replay.model_label}.",
+            f"{length} in the {replay.recording.api} format, for {replay.model_label}.",
             f"Δ* is {limits.delta_star.tokens:,} tokens ({limits.delta_star.source}).",
             f"The budget is {limits.max_prompt_tokens.tokens:,} ({limits.max_prompt_tokens.source}).",
         ]

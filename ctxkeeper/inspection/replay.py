@@ -71,10 +71,13 @@ class Replay:
         if self.recording.pins:
             keeper.store.change_pins(_CONVERSATION, lambda _: self.recording.pins)
         untouched, kept = Bill(api, self.model), Bill(api, self.model)
+        is_long = False
         for number, request in enumerate(self.recording.requests(self.model), 1):
             try:
                 # A live app's index catches up while the model replies; here nothing would give it time.
-                keeper.warm(request, api, conversation=_CONVERSATION)
+                # A history far short of Δ* is never searched, so it need not wait for the embedder.
+                if is_long := is_long or self.wire.history_size(request) > self.limits.delta_star.tokens // 3:
+                    keeper.warm(request, api, conversation=_CONVERSATION)
                 prepared = keeper.prepare(request, api, conversation=_CONVERSATION)
             except (BudgetError, RequestError) as error:
                 raise type(error)(f"{self.recording.name}, request {number}: {error}") from None

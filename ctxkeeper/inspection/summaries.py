@@ -19,6 +19,7 @@ from ctxkeeper.inspection.wire import is_within
 from ctxkeeper.inspection.words import counted, percent
 
 PROGRESS_SECONDS = 5
+MAX_NOTES = 4
 
 _MEASURES: dict[str, Callable[[Side], str]] = {
     "Cuts": lambda side: f"{side.cuts:,}",
@@ -58,7 +59,9 @@ def comparison_view(outcomes: Sequence[Outcome], conversations: int) -> Renderab
     _add_measures(table, [outcome.totals for outcome in outcomes])
     models = ", ".join(first.models) if len(first.models) <= 3 else f"{len(first.models)} models"
     heading = f"{counted(conversations, 'conversation')} and {counted(first.totals.requests, 'request')}"
-    notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
+    notes = list(dict.fromkeys(note for outcome in outcomes for note in outcome.notes))
+    if len(notes) > MAX_NOTES:
+        notes[MAX_NOTES:] = [f"--json has {counted(len(notes) - MAX_NOTES, 'more note')}."]
     remarks = [f"{outcome.name}: {line}" for outcome in outcomes for line in outcome.totals.remark_lines()]
     return _spaced(
         [

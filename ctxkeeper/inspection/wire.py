@@ -24,6 +24,9 @@ class Wire:
         self._meter = Meter(counter(self.profile.encoding), self.profile.images)
         self._system_is_last = api == "responses" and self.profile.instructions_last
 
+    def history_size(self, request: Json) -> int:
+        return self._scaled(sum(map(self._tokens, self._format.items(request))))
+
     def shared(self, earlier: Json, earlier_tokens: int, later: Json) -> int:
         """How much of the later request repeats the start of the earlier, in whole messages."""
         if any(earlier.get(key) != later.get(key) for key in self._format.schema_keys):

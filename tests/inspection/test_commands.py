@@ -160,6 +160,11 @@ def test_an_expectation_binds_only_the_conversations_that_have_its_text(save, ru
     assert run("replay", other, "chat.json", "--config", "small.yaml", "--expect", "peanuts")[0] == 0
 
 
+def test_a_configs_own_fact_can_be_expected(save, run):
+    config = save({**SMALL, "facts": {"currency": "Quote prices in euros."}}, "pinned.yaml")
+    assert "checked in 40 requests" in run("replay", "chat.json", "-c", config, "--expect", "in euros@1-")[1]
+
+
 def test_text_that_the_app_itself_trimmed_is_still_expected(save, run):
     history = chat(12)
     log = save(

@@ -50,7 +50,7 @@ class Chart {
     for (const tick of ticks(count, Math.min(count, width / 70))) {
       const x = this.x(tick - 1);
       const anchor = x > width - 20 ? "end" : "middle";
-      if (x > this.left + 75) this.add("text", { x, y: height - 6, "text-anchor": anchor }, whole(tick));
+      if (x > this.left + 24 + unit.length * 8) this.add("text", { x, y: height - 6, "text-anchor": anchor }, whole(tick));
     }
     const area = `${this.left - 5} ${this.top} ${this.right - this.left + 10} ${this.bottom - this.top + 5}`;
     const [x, y, across, down] = area.split(" ");
@@ -73,12 +73,13 @@ class Chart {
 
   // A null leaves a gap.
   line(values, style) {
+    const isDense = this.count > this.right - this.left;
     const steps = values.map((value, index) => {
       if (value === null) return "";
       const point = `${this.x(index)} ${this.y(value)}`;
       return index && values[index - 1] !== null ? `L${point}` : `M${point}h0`;
     });
-    this.plot.append(make("path", { class: `line ${style}`, d: steps.join("") }));
+    this.plot.append(make("path", { class: `line ${style}`, d: steps.join(""), "stroke-width": isDense ? 1.2 : 2 }));
   }
 
   dots(points, style) {
@@ -88,9 +89,11 @@ class Chart {
     }
   }
 
+  // So many that they would hide the chart become a fringe along its top.
   uprights(indices, style) {
-    const d = indices.map((index) => `M${this.x(index)} ${this.top}V${this.bottom}`).join("");
-    this.plot.append(make("path", { class: style, d }));
+    const isFringe = indices.length * 30 > this.right - this.left;
+    const d = indices.map((index) => `M${this.x(index)} ${this.top}V${isFringe ? this.top + 7 : this.bottom}`);
+    this.plot.append(make("path", { class: style, d: d.join("") }));
   }
 
   band(value, style) {
@@ -106,7 +109,7 @@ class Chart {
   // Says where a line goes after it runs off the top.
   exit(index, label) {
     const [shift, anchor] = this.x(index) > this.right - 90 ? [-40, "end"] : [8, "start"];
-    this.add("text", { class: "halo without", x: this.x(index) + shift, y: this.top + 16, "text-anchor": anchor }, label);
+    this.add("text", { class: "halo without", x: this.x(index) + shift, y: this.top + 21, "text-anchor": anchor }, label);
   }
 
   point(index) {

@@ -17,13 +17,18 @@ const money = inDollars ? dollars : compact;
 const restatements = (fact) => fact.standings.filter((standing) => standing[4]).map(([index]) => index);
 
 let current = last;
-let chosenFact = facts.find((fact) => fact.last === last && fact.kind !== "system") ?? facts[0];
+let chosenFact = facts.find((fact) => fact.kind !== "system" && standingOf(fact, last)?.isNear.with) ?? facts[0];
 const charts = {};
 
 function standingOf(fact, index) {
-  const standing = index <= fact.last && fact.standings.findLast(([from]) => from <= index);
-  if (!standing) return null;
-  const [, before, after, whyNot] = standing;
+  if (index < fact.standings[0][0] || index > fact.last) return null;
+  let [low, high] = [0, fact.standings.length];
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    if (fact.standings[middle][0] <= index) low = middle;
+    else high = middle;
+  }
+  const [, before, after, whyNot] = fact.standings[low];
   const without = before === null ? null : requests[index].without.tokens - before;
   return {
     without,
@@ -94,7 +99,7 @@ function factRow(fact) {
   const standings = requests.map((_, index) => standingOf(fact, index));
   const strip = (side) => standings.map((standing) => standing && standing.isNear[side]);
   const origin = make("small", {}, fact.turn === null ? fact.kind : `${fact.kind}, turn ${fact.turn}`);
-  const cells = { without: make("td"), with: make("td"), whyNot: make("small", { class: "far" }) };
+  const cells = { without: make("td"), with: make("td"), whyNot: make("small") };
   const name = make("td", {}, make("button", { dir: "auto" }, wording(fact)), origin, cells.whyNot);
   const history = make("td", {}, reachStrips(SIDES.map(strip)));
   return { ...cells, row: make("tr", { click: choose }, name, history, cells.without, cells.with) };
@@ -113,7 +118,7 @@ function showFacts() {
       cells[side].textContent = standing ? `${figure} ${standing.isNear[side] ? "✓" : "✗"}` : "–";
       cells[side].className = standing ? (standing.isNear[side] ? "good" : "far") : "muted";
     }
-    cells.whyNot.textContent = standing?.whyNot ?? "";
+    cells.whyNot.textContent = standing?.whyNot ? `Out of reach: ${standing.whyNot}.` : "";
     cells.row.classList.toggle("chosen", fact === chosenFact);
     return cells.row;
   });
