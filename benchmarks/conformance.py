@@ -36,7 +36,8 @@ def recorded(data):
         for row in lines(data / "recorded-requests" / f"{name}.jsonl")
     ]
     print(
-        "| Δ*, budget | Unchanged | Rewritten and valid | Cannot fit | Refused | Over budget |\n|---|---|---|---|---|---|"
+        "| Δ*, budget | Unchanged | Rewritten and valid | Cannot fit | Refused | Over budget |"
+        "\n|---|---|---|---|---|---|"
     )
     for delta_star, budget in [(10**7, 10**7), (512, 2048), (256, 800), (128, 400), (64, 150)]:
         facts = {"units": "Use metric."} if 128 <= budget // 4 < 1000 else {}
@@ -154,7 +155,8 @@ def agents(data):
     airline = json.loads(gzip.decompress((data / "tau-bench" / "gpt-4o-airline.json.gz").read_bytes()))
     responses = lines(data / "responses-agent" / "nemo_gym_responses.jsonl")
     print(
-        "\n| Run | Δ*, budget | Requests | Cuts | Refused | Over budget | Last reasoning valid |\n|---|---|---|---|---|---|---|"
+        "\n| Run | Δ*, budget | Requests | Cuts | Refused | Over budget | Last reasoning valid |"
+        "\n|---|---|---|---|---|---|---|"
     )
 
     def row(name, limits, play):

@@ -127,7 +127,8 @@ def compare(name, conversations, limits, embedder, peers, model=MODEL):
     results |= {peer: replay(conversations, limits, strategy) for peer, strategy in peers.items()}
     results["ctxkeeper"] = replay(conversations, limits, keeping(embedder, tally, model))
     print(
-        f"\n{name}\n\n| | ÷ untouched | ÷ `trim_messages` | Largest request | Short user messages kept |\n|---|---|---|---|---|"
+        f"\n{name}\n\n| | ÷ untouched | ÷ `trim_messages` | Largest request | Short user messages kept |"
+        "\n|---|---|---|---|---|"
     )
     for peer, result in results.items():
         against_trim = (
@@ -137,7 +138,8 @@ def compare(name, conversations, limits, embedder, peers, model=MODEL):
         )
         kept = result["verbatim"] / result["short"]
         print(
-            f"| {peer} | {result['cost'] / results['untouched']['cost']:.2f} | {against_trim} | {result['largest']:,} | {kept:.0%} |"
+            f"| {peer} | {result['cost'] / results['untouched']['cost']:.2f} | {against_trim} | "
+            f"{result['largest']:,} | {kept:.0%} |"
         )
     added = ", ".join(
         f"{policy} {tally[policy] / tally['requests']:.0f}"

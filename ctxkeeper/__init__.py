@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from ctxkeeper.errors import StoreError as StoreError
     from ctxkeeper.facts import Fact as Fact
     from ctxkeeper.keeper import Keeper as Keeper
-    from ctxkeeper.keeper import Prepared as Prepared
     from ctxkeeper.policies.base import Policy as Policy
+    from ctxkeeper.prepared import Prepared as Prepared
     from ctxkeeper.recall import recall_tool as recall_tool
     from ctxkeeper.report import Report as Report
     from ctxkeeper.session import AsyncChatSession as AsyncChatSession
@@ -46,7 +46,8 @@ _NAMES = {
     "context": "Conversation bypass conversation",
     "errors": "BudgetError ConfigError ConflictError CtxKeeperError FactError RequestError StoreError",
     "facts": "Fact",
-    "keeper": "Keeper Prepared",
+    "keeper": "Keeper",
+    "prepared": "Prepared",
     "policies.base": "Policy",
     "recall": "recall_tool",
     "report": "Report",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ctxkeeper.capture import Captured
 from ctxkeeper.correction import Sent
-from ctxkeeper.formats.json import Json, as_text
+from ctxkeeper.formats.json import Json, as_text, markers
 from ctxkeeper.layout import Layout
 from ctxkeeper.reader import Items, Reader
 from ctxkeeper.store.base import Opened
@@ -41,8 +41,10 @@ class Branch:
         self.transcript = Transcript()
         self.items: list[Json] = []  # private copies, to notice a message that was edited in place
         self.nodes: list[str] = []  # the chain hash up to each message
+        self.marked: set[int] = set()  # positions with a cache marker of the app's
         self.offset = 0  # how many early messages the app has stopped sending
         self.saved = 0  # how many messages the store has
+        self.used = 0.0  # by the monotonic clock
         self.model = ""  # of the last request
         self.held: list[Message] = []  # the system prompt and tools
         self.layouts: deque[Layout] = deque(maxlen=4)
@@ -76,6 +78,9 @@ class Branch:
                     if key != self.transcript.messages[offset + at].digest:
                         return at
                     self.items[offset + at] = item  # only a cache marker or the like has moved
+                    self.marked = (
+                        self.marked | {offset + at} if markers(item) else self.marked - {offset + at}
+                    )
         return length
 
     def follow(self, items: Items, offset: int, shared: int) -> None:
@@ -93,6 +98,8 @@ class Branch:
         self.nodes.append(
             chained(self.nodes[-1] if self.nodes else self.scope.reader.format.api, message.digest)
         )
+        if markers(item):
+            self.marked.add(len(self.items))
         self.items.append(item)
         self.transcript.append(message)
         guessed = sum([part.guessed for part in message.parts])
@@ -118,6 +125,7 @@ class Branch:
             self.guessed[length + 1 :],
             self._media_bytes[length + 1 :],
         )
+        self.marked = {position for position in self.marked if position < length}
         self.saved = min(self.saved, length)
 
 

@@ -5,6 +5,7 @@ This is only a cache. Whatever it evicts is rebuilt from the request and the sto
 
 import os
 import threading
+import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
@@ -89,6 +90,13 @@ class Branches:
                     self._unfile(branch)
                     branch.close()
 
+    def drop_idle(self, seconds: float) -> None:
+        with self._lock:
+            for branch in list(self._keys):
+                if time.monotonic() - branch.used >= seconds:
+                    self._unfile(branch)
+                    branch.close()
+
     def _extended(self, scope: Scope, opened: Opened, items: Items) -> Branch | None:
         tried: set[tuple[Branch, int]] = set()
         for index in reversed(range(items.opening, len(items) if self._keys else 0)):
@@ -110,6 +118,7 @@ class Branches:
                 branch.close()
                 return
             self._unfile(branch)
+            branch.used = time.monotonic()
             recent = range(max(0, len(messages) - REWIND), len(messages))
             self._keys[branch] = [
                 (_key(branch.scope, messages[0].digest, at, messages[at].digest), at) for at in recent

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
 from ctxkeeper.branches import Branches
@@ -10,7 +11,7 @@ from ctxkeeper.facts import GivenFacts, Pins, fact_texts
 from ctxkeeper.faults import Faults
 from ctxkeeper.store.base import UNNAMED, Opened, Shelf, Store
 
-_UNREACHED = Opened("<unreached>", "")
+_ABSENT = Opened("<absent>", "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +19,7 @@ class Conversation:
     name: str | None
     opened: Opened
     pins: Pins
-    shelf: Shelf | None  # None while the store has never been reached for it
+    shelf: Shelf | None  # None if the store does not have it, or has never been reached
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,16 +27,17 @@ class Conversations:
     store: Store
     branches: Branches
 
-    def open(self, name: str | None, facts: GivenFacts | None, faults: Faults, *, save: bool) -> Conversation:
+    def open(
+        self, name: str | None, facts: GivenFacts | None, faults: Faults, *, save: bool, create: bool = False
+    ) -> Conversation:
+        """`save` stores the given facts. Unless that or `create` is set, a deleted conversation stays so."""
         given = None if facts is None else fact_texts(facts)
         if name is None:
             return Conversation(
                 None, Opened(UNNAMED, ""), Pins(given=given or {}), Shelf(self.store, UNNAMED)
             )
-        opened = faults.attempt("store", partial(self.store.open, checked_name(name)))
-        if opened:
-            self.branches.drop(name, unless_token=opened.token)  # another worker may have deleted it
-        opened = opened or next((branch.opened for branch in reversed(self.branches.of(name))), _UNREACHED)
+        opened = faults.attempt("store", partial(self._reach, checked_name(name), create=save or create))
+        opened = opened or next((branch.opened for branch in reversed(self.branches.of(name))), _ABSENT)
         pins = Pins.load(opened.pins)
         if given is not None and given != pins.given:
             pins = pins.give(given)
@@ -44,11 +46,11 @@ class Conversations:
             )
             opened = saved or opened._replace(pins=pins.model_dump_json() if save else opened.pins)
         return Conversation(
-            name, opened, pins, None if opened.token == _UNREACHED.token else Shelf(self.store, opened.token)
+            name, opened, pins, None if opened.token == _ABSENT.token else Shelf(self.store, opened.token)
         )
 
     def pins(self, name: str) -> Pins:
-        return Pins.load(self.store.open(checked_name(name)).pins)
+        return Pins.load(self._reach(checked_name(name), create=False).pins)
 
     def change(self, name: str, change: Callable[[Pins], Pins]) -> Opened:
         opened = self.store.change_pins(
@@ -57,6 +59,21 @@ class Conversations:
         for branch in self.branches.of(name):
             if branch.opened.token == opened.token:
                 branch.opened = opened
+        return opened
+
+    def delete(self, name: str) -> bool:
+        existed = self.store.delete(checked_name(name))
+        self.branches.drop(name)
+        return existed
+
+    def prune(self, older_than: timedelta) -> int:
+        pruned = self.store.prune(older_than)
+        self.branches.drop_idle(older_than.total_seconds())
+        return pruned
+
+    def _reach(self, name: str, *, create: bool) -> Opened:
+        opened = (self.store.open(name) if create else self.store.find(name)) or _ABSENT
+        self.branches.drop(name, unless_token=opened.token)  # another worker may have deleted it
         return opened
 
 

@@ -25,6 +25,7 @@ class Sent:
     tokens: int
     certain: int  # the plain text among them
     is_whole: bool  # the provider reads this request, and nothing else
+    rewrite: tuple[int, str]  # as `Rewrite.parent` names it
     # (certain, reported) for the last request that this one extends and that was surely read whole
     baseline: tuple[int, int] | None = None
     reported: int | None = None

@@ -206,7 +206,7 @@ def settle_reasoning(turn: Turn, cut: Cut, *, refused: bool, droppable: bool) ->
 def with_changes(turn: Turn, cut: Cut, before: Layout) -> Cut:
     """The cut, with a list of what it changes in the layout before it."""
     starts, first = turn.transcript.starts, max(before.cut.start, turn.offset)
-    swept = [*before.front, *(block for _, blocks in before.insertions for block in blocks)]
+    swept = [*before.front, *(block for insertion in before.insertions for block in insertion.blocks)]
     archived = set(range(first, cut.start)) - {cut.lead, *cut.carried}
     saved = before.saved.since(first) - before.saved.since(max(first, cut.start))
     fresh = set(cut.stubs) - set(before.cut.stubs)

@@ -3,20 +3,25 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
+from typing import Any
 
 from ctxkeeper import recall, telemetry
 from ctxkeeper.calls import Ask, no_model
 from ctxkeeper.config_file import ConfigLike, load_config
-from ctxkeeper.conversations import checked_name
-from ctxkeeper.engine import Call, Engine
-from ctxkeeper.engine import Prepared as Prepared
+from ctxkeeper.engine import Engine
 from ctxkeeper.errors import BudgetError, ConfigError, FactError, RequestError
+from ctxkeeper.export import export_conversation
 from ctxkeeper.facts import Fact, GivenFacts, fact_text
 from ctxkeeper.formats.base import Request
+from ctxkeeper.intake import Intake
 from ctxkeeper.policies.base import Policy
+from ctxkeeper.prepared import Call, Prepared
 from ctxkeeper.refusals import Mismatch, diagnose
 from ctxkeeper.report import Report
 from ctxkeeper.store import open_store
+from ctxkeeper.store.base import Listing
+from ctxkeeper.view import View
 
 
 class Keeper:
@@ -36,7 +41,8 @@ class Keeper:
             )
         self.config = load_config(config)
         self.store = open_store(self.config.store)
-        self._engine = Engine(self.config, self.store, policies)
+        self._intake = Intake(self.config, self.store)
+        self._engine = Engine(self.config, self._intake, policies)
         self._on_report = on_report
 
     def prepare(
@@ -75,7 +81,7 @@ class Keeper:
         call, sent = prepared.call, prepared.sent
         reported = call.format.prompt_tokens(response)
         if reported and sent and sent.reported is None:
-            self._engine.correction(call.endpoint, call.model).observe(sent, reported)
+            self._intake.correction(call.endpoint, call.model).observe(sent, reported)
 
     def recover(self, prepared: Prepared, error_body: object) -> Prepared | None:
         """The one corrected retry after a context-overflow or thinking-mismatch refusal; else None."""
@@ -83,12 +89,12 @@ class Keeper:
         refusal = diagnose(error_body)
         if not (refusal and sent) or call.refusal or call.is_preview or self.config.report_only:
             return None
-        correction = self._engine.correction(call.endpoint, call.model)
+        correction = self._intake.correction(call.endpoint, call.model)
         if isinstance(refusal, Mismatch):
             correction.binds_reasoning = True
             retry = replace(call, refusal="the provider refused a thinking block")
         else:
-            window = correction.overflowed(sent, refusal, call.format.reply_tokens(call.request) or 0)
+            window = correction.overflowed(sent, refusal, call.reply_tokens or 0)
             retry = replace(call, refusal="the provider refused the request as too long", window=window)
         try:
             corrected = self._prepare(retry)
@@ -98,7 +104,7 @@ class Keeper:
 
     def warm(self, request: Request, api: str = "chat", *, conversation: str | None = None) -> None:
         """Return once this history is fully indexed."""
-        with self._engine.indexed(Call(request, api, conversation, is_preview=True)):
+        with self._intake.opened(Call(request, api, conversation, is_preview=True), indexed=True):
             pass
 
     def recall(
@@ -110,25 +116,27 @@ class Keeper:
         conversation: str | None = None,
     ) -> str:
         """Answer a call of `recall_tool`, given the app's own history."""
-        with self._engine.indexed(Call(request, api, conversation, is_preview=True)) as view:
-            return recall.answer(view, arguments) if view else "This conversation has no history yet."
+        with self._intake.opened(Call(request, api, conversation, is_preview=True), indexed=True) as work:
+            if not work:
+                return "This conversation has no history yet."
+            return recall.answer(View(work.turn, work.turn.ruler(work.turn.untouched)), arguments)
 
     def pin(self, conversation: str, key: str, value: object) -> None:
         """Keep a fact within Δ* from now on. The same key again replaces the value."""
         text = fact_text(key, value)
-        self._engine.conversations.change(conversation, lambda pins: pins.pin(key, text))
+        self._intake.conversations.change(conversation, lambda pins: pins.pin(key, text))
 
     def forget(self, conversation: str, key: str) -> None:
         """Take a pinned or captured fact out of our insertions, and never restate or recall it again."""
         facts = {fact.key: fact.text for fact in self.facts(conversation)}
         if key not in facts:
             raise FactError(f"This conversation has no fact {key!r}. facts() lists the keys that it has.")
-        self._engine.conversations.change(conversation, lambda pins: pins.forget(key, facts[key]))
+        self._intake.conversations.change(conversation, lambda pins: pins.forget(key, facts[key]))
 
     def facts(self, conversation: str) -> list[Fact]:
         """The pinned facts, then those captured from the user's words, oldest first."""
-        pins = self._engine.conversations.pins(conversation)
-        captured = self._engine.captured(conversation)
+        pins = self._intake.conversations.pins(conversation)
+        captured = self._intake.captured(conversation)
         return [
             *pins.current(self.config.facts),
             *(fact for fact in captured if not pins.is_forgotten(fact.text)),
@@ -136,9 +144,19 @@ class Keeper:
 
     def delete(self, conversation: str) -> bool:
         """Remove a conversation and every copy derived from it. False if there was none."""
-        existed = self.store.delete(checked_name(conversation))
-        self._engine.branches.drop(conversation)
-        return existed
+        return self._intake.conversations.delete(conversation)
+
+    def conversations(self) -> list[Listing]:
+        """The named conversations in the store."""
+        return self.store.conversations()
+
+    def export(self, conversation: str) -> dict[str, Any] | None:
+        """All that the store holds of a conversation, as JSON; None if there is none."""
+        return export_conversation(self.store, conversation)
+
+    def prune(self, older_than: timedelta) -> int:
+        """Delete what has not been used for that long. Returns how many named conversations went."""
+        return self._intake.conversations.prune(older_than)
 
     def _prepare(self, call: Call) -> Prepared:
         started = time.time_ns()

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ctxkeeper.blocks import Block
 
@@ -44,6 +44,7 @@ class Cut:
     stubs: tuple[Stub, ...] = ()
     stripped: tuple[tuple[int, int], ...] = ()  # each message whose reasoning is left out, and its tokens
     stale_reasoning: int = 0  # messages whose invalidated reasoning is left for the provider to drop
+    recapped_at: int | None = None  # where the last recap stood that it swept out
     changes: tuple[Change, ...] = ()
 
     @property
@@ -99,8 +100,29 @@ class Ledger:
         totals = accumulate((amount for _, amount in ordered), initial=self.totals[-1])
         return Ledger((*self.positions, *(at for at, _ in ordered)), (*self.totals[:-1], *totals))
 
+    def at(self, position: int) -> int:
+        return self.since(position) - self.since(position + 1)
+
     def since(self, position: int) -> int:
         return self.totals[-1] - self.totals[bisect_left(self.positions, position)]
+
+
+class Insertion(NamedTuple):
+    """One turn's blocks, in wire order."""
+
+    position: int
+    blocks: tuple[Block, ...]
+    texts: tuple[str, ...]  # before the message, after it, and in a system message; joined once, sent often
+
+    @classmethod
+    def of(cls, rewrite: Rewrite) -> "Insertion":
+        blocks = tuple(block for block in rewrite.blocks if block.place != "front")
+        places = ("before", "after", "system")
+        return cls(
+            rewrite.anchor,
+            blocks,
+            tuple("\n\n".join(block.text for block in blocks if block.place == place) for place in places),
+        )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -108,7 +130,7 @@ class Layout:
     rewrite: Rewrite = field(default_factory=Rewrite)  # the newest
     cut: Cut = field(default_factory=Cut)
     front: tuple[Block, ...] = ()
-    insertions: tuple[tuple[int, tuple[Block, ...]], ...] = ()  # (position, blocks in wire order)
+    insertions: tuple[Insertion, ...] = ()
     saved: Ledger = Ledger()
     inserted: Ledger = Ledger()  # text before message n stands at 2n, and text after it at 2n + 1
     stubbed: frozenset[tuple[int, int]] = frozenset()  # (message, part)
@@ -124,17 +146,20 @@ class Layout:
     def is_untouched(self) -> bool:
         return not (self.insertions or self.front or self.cut.changes_history)
 
+    @property
+    def recapped_at(self) -> int | None:
+        recaps = (
+            at for at, blocks, _ in reversed(self.insertions) if any(block.tag == "recap" for block in blocks)
+        )
+        return next(recaps, self.cut.recapped_at)
+
     def then(self, *rewrites: Rewrite) -> "Layout":
         """The layout after a chain of rewrites, of which only the first may hold a cut."""
         if not rewrites:
             return self
         base = Layout.after(rewrites[0].cut) if rewrites[0].cut else self
         front = tuple(block for block in rewrites[0].blocks if block.place == "front")
-        placed = (
-            (rewrite.anchor, tuple(block for block in rewrite.blocks if block.place != "front"))
-            for rewrite in rewrites
-        )
-        added = [(position, blocks) for position, blocks in placed if blocks]
+        added = [insertion for insertion in map(Insertion.of, rewrites) if insertion.blocks]
         return Layout(
             rewrite=rewrites[-1],
             cut=base.cut,
@@ -143,11 +168,11 @@ class Layout:
             saved=base.saved,
             inserted=base.inserted.plus(
                 (2 * position + (block.place != "before"), block.tokens)
-                for position, blocks in added
+                for position, blocks, _ in added
                 for block in blocks
             ),
             stubbed=base.stubbed,
             stated=base.stated.union(
-                line.fact for _, blocks in added for block in blocks for line in block.lines if line.fact
+                line.fact for _, blocks, _ in added for block in blocks for line in block.lines if line.fact
             ),
         )

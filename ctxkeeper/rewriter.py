@@ -9,8 +9,7 @@ from ctxkeeper import archive, budget
 from ctxkeeper.blocks import Block
 from ctxkeeper.cut import Cutter, settle_reasoning, with_changes
 from ctxkeeper.errors import BudgetError
-from ctxkeeper.faults import Faults
-from ctxkeeper.formats.base import Format, Request
+from ctxkeeper.intake import Work
 from ctxkeeper.journal import Journal
 from ctxkeeper.layout import Circumstances, Cut, Layout, Rewrite
 from ctxkeeper.planner import plan
@@ -27,23 +26,21 @@ OVER_BUDGET = "the request reached its budget"
 
 @dataclass
 class Rewriter:
-    turn: Turn
-    format: Format
-    request: Request
-    nodes: list[str]
+    work: Work
     journal: Journal
     policies: Sequence[Policy]
     compaction: Compaction | None  # None where old turns may not be cut
     recap: Recap | None
     summarizer: Summarizer | None
-    faults: Faults
-    is_named: bool
-    is_bounded: bool  # false where the provider keeps the history within bounds
     lost_track: bool = False  # set when the journal knew this history, but not its last reply
 
-    def layout(self, refusal: str | None = None) -> tuple[Layout, bool]:
-        """The layout to send, and whether it is new. A `refusal` of the last attempt forces a cut."""
-        turn = self.turn
+    @property
+    def turn(self) -> Turn:
+        return self.work.turn
+
+    def layout(self) -> tuple[Layout, bool]:
+        """The layout to send, and whether it is new. A refusal of the last attempt forces a cut."""
+        turn, refusal = self.turn, self.work.call.refusal
         tries = [rewrite for rewrite in self.journal.at(turn.anchor) if rewrite.variant == self._variant]
         latest = max(tries, key=lambda rewrite: rewrite.attempt, default=None)
         if latest and not refusal and (known := self.journal.layout(latest)) and self._may_repeat(known):
@@ -62,7 +59,7 @@ class Rewriter:
             return previous, False
 
         rewrite = Rewrite(
-            node=self.nodes[turn.anchor],
+            node=self.work.branch.nodes[turn.anchor],
             variant=self._variant,
             attempt=latest.attempt + 1 if latest else 0,
             anchor=turn.anchor,
@@ -107,18 +104,20 @@ class Rewriter:
 
     def _is_due(self, size: int, layout: Layout) -> bool:
         if not self.compaction:
-            return self.is_bounded and size > self.turn.room.ceiling
+            return self.work.is_bounded and size > self.turn.room.ceiling
         return self.compaction.is_due(View(self.turn, self.turn.ruler(layout)), size)
 
     def _settled(self, cut: Cut, before: Layout, is_exact: bool) -> Cut:
         messages = self.turn.transcript.messages
+        if is_exact and cut.start:  # the archive's record is this cut's recap, so the next one comes on time
+            cut = replace(cut, recapped_at=before.recapped_at)
         if is_exact and before.is_untouched and not cut.start and cut.stubs:
             first_change = min(stub.message for stub in cut.stubs)
             if not any(message.has("reasoning") for message in messages[first_change:]):
                 return cut
-        droppable = self.format.can_tolerate_stale_reasoning(self.request)
+        droppable = self.work.call.format.can_tolerate_stale_reasoning(self.work.call.request)
         return settle_reasoning(
-            self.turn, cut, refused=self.format.refuses_stale_reasoning, droppable=droppable
+            self.turn, cut, refused=self.work.call.format.refuses_stale_reasoning, droppable=droppable
         )
 
     def _blocks(
@@ -128,7 +127,7 @@ class Rewriter:
         turn = self.turn
         layout = Layout.after(cut) if cut else before
         ruler = turn.ruler(layout)
-        free = turn.room.ceiling - ruler.size if self.is_bounded else turn.room.ceiling
+        free = turn.room.ceiling - ruler.size if self.work.is_bounded else turn.room.ceiling
         front: tuple[Block, ...] = ()
         if cut and cut.start:
             view = View(turn, ruler)
@@ -139,7 +138,7 @@ class Rewriter:
         space = (
             self._reserve if unhindered else min(self._reserve, free - sum(block.tokens for block in front))
         )
-        return (*front, *plan(turn, ruler, self.policies, space, self.faults, at_cut=cut is not None))
+        return (*front, *plan(turn, ruler, self.policies, space, self.work.faults, at_cut=cut is not None))
 
     @cached_property
     def _reserve(self) -> int:
@@ -149,7 +148,7 @@ class Rewriter:
         pinned = sum(turn.count(f"{fact.key}: {fact.text}") + 8 for fact in turn.pinned) + 48 * bool(
             turn.pinned
         )
-        return min(turn.room.delta_star, max(share, pinned)) if self.is_bounded else turn.room.delta_star
+        return min(turn.room.delta_star, max(share, pinned)) if self.work.is_bounded else turn.room.delta_star
 
     def _reason_to_cut(self, before: Layout, *, is_known: bool) -> str | None:
         turn, then = self.turn, before.rewrite.circumstances
@@ -169,7 +168,7 @@ class Rewriter:
             if self._strands_a_message(before):
                 return "a request went unanswered"
         wishes = (
-            self.faults.attempt(f"{policy.name} policy", partial(policy.wants_cut, view))
+            self.work.faults.attempt(f"{policy.name} policy", partial(policy.wants_cut, view))
             for policy in self.policies
         )
         return next(filter(None, wishes), None)
@@ -185,7 +184,9 @@ class Rewriter:
             elif message.is_input and reply is not None:
                 first = messages[reply]
                 is_prefill = reply > self.turn.anchor and not first.has("reasoning")
-                is_sibling = self.format.splits_replies and message.role == "tool" and bool(first.opens)
+                is_sibling = (
+                    self.work.call.format.splits_replies and message.role == "tool" and bool(first.opens)
+                )
                 if not (is_prefill or is_sibling):
                     return position + 1
                 reply = None
@@ -196,7 +197,8 @@ class Rewriter:
         current = {fact.key: value_digest(fact) for fact in self.turn.pinned}
         stated = (pair for pair in before.stated if not pair[0].startswith("<system prompt"))
         return any(
-            key not in current or (not self.is_named and current[key] != value) for key, value in stated
+            key not in current or (self.work.call.conversation is None and current[key] != value)
+            for key, value in stated
         )
 
     def _strands_a_message(self, before: Layout) -> bool:
@@ -216,12 +218,12 @@ class Rewriter:
     def _may_repeat(self, layout: Layout) -> bool:
         """Whether a recorded rewrite still fits, now that usage may have corrected our count."""
         room = self.turn.room
-        return not self.is_bounded or self.turn.ruler(layout).size <= room.ceiling * (1 + room.margin)
+        return not self.work.is_bounded or self.turn.ruler(layout).size <= room.ceiling * (1 + room.margin)
 
     def _check_size(self, layout: Layout) -> None:
         turn = self.turn
         size, room = turn.ruler(layout).size, turn.room
-        if self.is_bounded and size > room.ceiling:
+        if self.work.is_bounded and size > room.ceiling:
             asked = (
                 turn.transcript.messages[turn.transcript.requests[-1]].tokens
                 if turn.transcript.requests
@@ -245,4 +247,6 @@ class Rewriter:
     @cached_property
     def _variant(self) -> str:
         now = self._circumstances
-        return digest(now.opening, now.pins, now.forgotten, str(self.turn.offset), self.nodes[-1]).hex()
+        return digest(
+            now.opening, now.pins, now.forgotten, str(self.turn.offset), self.work.branch.nodes[-1]
+        ).hex()

@@ -69,7 +69,7 @@ class Ruler:
         self._count = count
         self._carried = sum(messages[position].tokens for position in layout.cut.carried)
         self._lead = 0 if layout.cut.lead is None else messages[layout.cut.lead].tokens
-        self._behind_front = self._lead + self.behind(self.first - 1) - self._inserted_at(2 * self.first - 1)
+        self._behind_front = self._lead + self.behind(self.first - 1) - layout.inserted.at(2 * self.first - 1)
         self.front_tokens = sum(block.tokens for block in layout.front)
         self.size = opening.tokens - opening.trailing + self.front_tokens + self._behind_front
 
@@ -126,10 +126,10 @@ class Ruler:
 
     def _blocks(self) -> Iterator[tuple[Block, int]]:
         """Each block on the wire, newest first, with the tokens that follow it."""
-        for position, blocks in reversed(self.layout.insertions):
+        for position, blocks, _ in reversed(self.layout.insertions):
             if position < self.first:
                 return
-            behind = self.behind(position) - self._inserted_at(2 * position + 1)
+            behind = self.behind(position) - self.layout.inserted.at(2 * position + 1)
             for block in reversed(blocks):
                 yield block, behind + self.messages[position].tokens * (block.place == "before")
                 behind += block.tokens
@@ -137,9 +137,6 @@ class Ruler:
         for block in reversed(self.layout.front):
             yield block, behind
             behind += block.tokens
-
-    def _inserted_at(self, step: int) -> int:
-        return self.layout.inserted.since(step) - self.layout.inserted.since(step + 1)
 
     def _tokens_from(self, text: str, start: int, whole: int) -> int:
         edge = (start // _PIECE + 1) * _PIECE

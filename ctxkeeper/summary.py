@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from ctxkeeper.calls import Ask, ModelCall
+from ctxkeeper.calls import ModelCall
 from ctxkeeper.errors import CtxKeeperError
-from ctxkeeper.faults import Faults
+from ctxkeeper.intake import Work
 from ctxkeeper.policies.compaction import Summarize
-from ctxkeeper.store.base import Record, Shelf
+from ctxkeeper.store.base import Record
 from ctxkeeper.text import well_formed
 from ctxkeeper.tokens import fitting_length
 from ctxkeeper.transcript import Span
@@ -27,26 +27,23 @@ _INSTRUCTIONS = (
 @dataclass(frozen=True)
 class Summarizer:
     settings: Summarize
-    ask: Ask
     model: str
     input_tokens: int  # what one call to that model may hold
-    nodes: list[str]
-    shelf: Shelf | None
-    faults: Faults
+    work: Work
 
     def summary(self, view: View, end: int, room: int) -> str | None:
         """A summary of all messages before `end`, or None if it could not be had."""
-        return self.faults.attempt(
+        return self.work.faults.attempt(
             "summariser", partial(self._write, view, end, min(room, self.settings.max_tokens))
         )
 
     def _write(self, view: View, end: int, tokens: int) -> str:
         kind = f"summary:{view.turn.pins.forgotten_digest}"
-        shelf = self.shelf
-        stored = shelf and self.faults.attempt("store", partial(shelf.read, kind, self.nodes[:end]))
+        shelf, nodes = self.work.conversation.shelf, self.work.branch.nodes
+        stored = shelf and self.work.faults.attempt("store", partial(shelf.read, kind, nodes[:end]))
         summaries = {record.key: record.value.decode() for record in stored or ()}
-        start = next((at + 1 for at in reversed(range(end)) if self.nodes[at] in summaries), 0)
-        summary = summaries[self.nodes[start - 1]] if start else ""
+        start = next((at + 1 for at in reversed(range(end)) if nodes[at] in summaries), 0)
+        summary = summaries[nodes[start - 1]] if start else ""
 
         for covered, turns in _parts(view, start, end, max(self.input_tokens - 2 * tokens - 200, 200)):
             text = f"Summary so far:\n{summary or '(none)'}\n\nNew turns:\n{turns}"
@@ -54,12 +51,12 @@ class Summarizer:
             call = ModelCall(
                 self.model, _INSTRUCTIONS.format(words=max(20, tokens // 2)), text, max(4 * tokens, 512)
             )
-            summary = well_formed(self.ask(call)).strip()
+            summary = well_formed(self.work.call.ask(call)).strip()
             if not summary:
                 raise CtxKeeperError("its reply was empty.")
             if shelf and covered:
-                self.faults.attempt(
-                    "store", partial(shelf.write, kind, [Record(self.nodes[covered - 1], summary.encode())])
+                self.work.faults.attempt(
+                    "store", partial(shelf.write, kind, [Record(nodes[covered - 1], summary.encode())])
                 )
         summary = view.turn.pins.without_forgotten(summary)
         return summary[: fitting_length(summary, tokens, view.count)]

@@ -9,7 +9,7 @@ from ctxkeeper import blocks, budget
 from ctxkeeper.blocks import Block, Line, Place
 from ctxkeeper.budget import Room
 from ctxkeeper.facts import Fact, Pins
-from ctxkeeper.layout import Layout
+from ctxkeeper.layout import Cut, Layout
 from ctxkeeper.models import Profile
 from ctxkeeper.question import Ends, questions
 from ctxkeeper.ruler import Opening, Ruler
@@ -69,6 +69,11 @@ class Turn:
         """Our text leaves the user's words last, unless they would push it out of Δ* or imitate it."""
         is_long = self.newest.tokens > self.room.delta_star * budget.LONG_MESSAGE
         return "after" if is_long or self.newest.role != "user" or self.newest.has("echo") else "before"
+
+    @cached_property
+    def untouched(self) -> Layout:
+        """The layout of the request as the app sent it."""
+        return Layout.after(Cut(start=self.offset))
 
     def ruler(self, layout: Layout) -> Ruler:
         transcript = self.transcript

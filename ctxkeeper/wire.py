@@ -2,94 +2,81 @@
 
 from typing import Any
 
-from ctxkeeper.blocks import Block, Place
-from ctxkeeper.formats.base import Format, Request
 from ctxkeeper.formats.json import Json, markers, plain
+from ctxkeeper.intake import Work
 from ctxkeeper.layout import Layout
-from ctxkeeper.transcript import Message
 
 
-def render(
-    request: Request, format: Format, items: list[Any], shift: int, messages: list[Message], layout: Layout
-) -> tuple[Json, dict[str, str]]:
-    """The request to send and its extra headers. The message at position n is `items[n + shift]`."""
-    rewritten = dict(request)
-    if layout.is_untouched:
-        return rewritten, {}
-    cut = layout.cut
-    edited = _edited(format, items, shift, messages, layout)
-    if cut.carried:
-        position = cut.carry_before - 1
-        last = edited.get(position, [items[position + shift]] if position >= cut.start else [])
-        edited[position] = [*last, *(items[at + shift] for at in cut.carried)]
+def render(work: Work, layout: Layout) -> tuple[Json, dict[str, str]]:
+    """The request to send, and its extra headers."""
+    format, cut, items, shift = work.call.format, layout.cut, work.items.raw, work.shift
+    request = dict(work.call.request)
+    if layout.is_untouched or layout is work.turn.untouched:
+        return request, {}
 
     history: list[Any] = []
     done = cut.start
-    for position in sorted(edited):
-        history += items[done + shift : position + shift] if position > done else ()
-        history += edited[position]
+    for position, sent in sorted(_edited(work, layout).items()):
+        if position > done:
+            history += items[done + shift : position + shift]
+        history += sent
         done = position + 1
     history += items[done + shift :]
 
-    opening = format.opening_length(items)
-    if layout.front or cut.lead is not None:
-        history[: _joins_front(messages, layout)] = _front(format, items, shift, messages, layout, history[0])
-    if cut.start and history and (marker := _archived_marker(items, opening, shift, layout)):
+    _add_front(work, layout, history)
+    if marker := _archived_marker(work, layout):
         history[0] = format.with_marker(plain(history[0]), marker)
-    rewritten[format.history_key] = [*items[:opening], *history]
-    return rewritten, format.tolerate_stale_reasoning(rewritten) if cut.stale_reasoning else {}
+    request[format.history_key] = items[: work.items.opening] + history
+    return request, format.tolerate_stale_reasoning(request) if cut.stale_reasoning else {}
 
 
-def _edited(
-    format: Format, items: list[Any], shift: int, messages: list[Message], layout: Layout
-) -> dict[int, list[Any]]:
+def _edited(work: Work, layout: Layout) -> dict[int, list[Any]]:
     """What is sent in place of each message that the layout touches."""
+    format, cut, items, shift = work.call.format, layout.cut, work.items.raw, work.shift
+    messages = work.turn.transcript.messages
     edited: dict[int, list[Any]] = {}
 
     def current(position: int) -> Json:
         item: Json = edited[position][0] if position in edited else plain(items[position + shift])
         return item
 
-    for stub in layout.cut.stubs:
-        edited[stub.message] = [
-            format.with_stub(current(stub.message), messages[stub.message].parts[stub.part], stub.text)
-        ]
-    for position, _ in layout.cut.stripped:
+    for stub in cut.stubs:
+        part = messages[stub.message].parts[stub.part]
+        edited[stub.message] = [format.with_stub(current(stub.message), part, stub.text)]
+    for position, _ in cut.stripped:
         edited[position] = list(filter(None, [format.without_reasoning(current(position))]))
-    for position, blocks in layout.insertions:
-        before, after, system = _text(blocks, "before"), _text(blocks, "after"), _text(blocks, "system")
-        sent = format.with_text(current(position), before, after) if before or after else [current(position)]
-        edited[position] = [*sent, format.message("system", system)] if system else sent
+    for insertion in layout.insertions:
+        item, (before, after, system) = current(insertion.position), insertion.texts
+        sent = format.with_text(item, before, after) if before or after else [item]
+        edited[insertion.position] = [*sent, format.message("system", system)] if system else sent
+    if cut.carried:
+        position = cut.carry_before - 1
+        last = edited.get(position, [items[position + shift]] if position >= cut.start else [])
+        edited[position] = [*last, *(items[at + shift] for at in cut.carried)]
     return edited
 
 
-def _joins_front(messages: list[Message], layout: Layout) -> bool:
-    return layout.cut.lead is None and messages[layout.cut.start].role == "user"
+def _add_front(work: Work, layout: Layout, history: list[Any]) -> None:
+    """Open the history with a user turn that holds the front blocks."""
+    format, cut = work.call.format, layout.cut
+    if cut.lead is not None:
+        history.insert(0, work.items.raw[cut.lead + work.shift])
+    if not layout.front:
+        return
+    text = "\n\n".join(block.text for block in layout.front)
+    if cut.lead is not None or work.turn.transcript.messages[cut.start].role == "user":
+        history[:1] = format.with_text(plain(history[0]), text, "")
+    else:
+        history.insert(0, format.message("user", text))
 
 
-def _front(
-    format: Format, items: list[Any], shift: int, messages: list[Message], layout: Layout, first: Any
-) -> list[Any]:
-    text = _text(layout.front, "front")
-    if layout.cut.lead is not None:
-        first = items[layout.cut.lead + shift]
-    elif not _joins_front(messages, layout):
-        return [format.message("user", text)]
-    return format.with_text(plain(first), text, "") if text else [first]
-
-
-def _archived_marker(items: list[Any], opening: int, shift: int, layout: Layout) -> Json:
+def _archived_marker(work: Work, layout: Layout) -> Json:
     """A cache marker of the app's that the cut would lose. The first has the longest lifetime."""
     cut = layout.cut
-    kept = {position + shift for position in (*cut.carried, *([] if cut.lead is None else [cut.lead]))}
-    for index in range(opening, cut.start + shift):
-        item = items[index]
-        if type(item) is dict and len(item) == 2 and type(item.get("content")) is str:
-            continue
-        if index not in kept and (marker := markers(item)):
-            return marker
-    return {}
-
-
-def _text(blocks: tuple[Block, ...], place: Place) -> str:
-    return "\n\n".join([block.text for block in blocks if block.place == place])
+    lost = (
+        at
+        for at in work.branch.marked
+        if work.turn.offset <= at < cut.start and at != cut.lead and at not in cut.carried
+    )
+    first = min(lost, default=None)
+    return {} if first is None else plain(markers(work.branch.items[first]))

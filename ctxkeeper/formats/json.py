@@ -88,5 +88,7 @@ def markers(value: object) -> Json:
         return next(filter(None, map(markers, value)), {})
     if not isinstance(value, dict):
         return {}
+    if len(value) == 2 and type(value.get("content")) is str:
+        return {}
     inner = markers(value.get("content")) or markers(value.get("output"))
     return inner or {key: value[key] for key in CACHE_MARKERS if value.get(key)}

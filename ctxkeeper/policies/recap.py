@@ -60,7 +60,7 @@ class Recap(Policy):
         return 0 if is_crowded and share <= view.delta_star * RECENT_SHARE else share
 
     def propose(self, view: View, room: int) -> Sequence[Block]:
-        if not self._is_due(view):
+        if not self._has_elapsed(view, view.ruler.layout.recapped_at, view.turn.anchor):
             return ()
         heading = "The conversation so far, quoted oldest first:" if self.speakers == "both" else None
         room -= view.frame_tokens("recap", heading)
@@ -85,15 +85,6 @@ class Recap(Policy):
         for position in reversed(range(end) if self.speakers == "both" else transcript.spoken):
             if opening != position < end and transcript.messages[position].role != "system":
                 yield from reversed(list(transcript.spans(position)))
-
-    def _is_due(self, view: View) -> bool:
-        earlier = (
-            at
-            for at, blocks in reversed(view.ruler.layout.insertions)
-            for block in blocks
-            if block.tag == "recap"
-        )
-        return self._has_elapsed(view, next(earlier, None), view.turn.anchor)
 
     def _has_elapsed(self, view: View, last: int | None, now: int) -> bool:
         transcript = view.transcript

@@ -1,6 +1,7 @@
 """Recognising a resent history: retries, edits, restarts, trimming and other workers."""
 
 import logging
+from itertools import pairwise
 
 import pytest
 
@@ -95,7 +96,7 @@ def test_workers_with_no_shared_store_agree_on_their_cuts_and_are_warned_once(ap
         app.use(workers[turn % 4])
         app.chat(1)
     openings = [contract.canonical(api, sent.body)[1] for sent in app.sent[30:]]
-    assert sum(one != other for one, other in zip(openings, openings[1:], strict=False)) <= 12
+    assert sum(one != other for one, other in pairwise(openings)) <= 12
     assert sum("`store`" in record.message for record in caplog.records) == len(workers)
 
 
@@ -117,7 +118,7 @@ def test_a_named_conversation_keeps_what_the_app_trims(api, counted, is_cache_ke
         app.chat(1)
         del app.history[:-6]
         if not is_cache_kept:
-            app.keeper._engine.branches.drop("chat")
+            app.keeper._intake.conversations.branches.drop("chat")
     sent = app.say("Where does the zeppelin dock?")
     assert sent.distance("pier nine") <= 600
     assert sent.distance("Always spell colour the British way.") <= 600

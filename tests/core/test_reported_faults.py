@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import random
+from itertools import pairwise
 
 import pytest
 from PIL import Image
@@ -104,7 +105,7 @@ def test_a_loop_over_budget_gets_one_deep_cut_and_then_a_fixed_boundary(api):
     cuts = app.cuts()
     assert app.prefix_breaks() == cuts
     assert all(app.sent[turn].tokens < 0.6 * 12_000 for turn in cuts)
-    assert min(later - earlier for earlier, later in zip(cuts, cuts[1:], strict=False)) >= 15
+    assert min(later - earlier for earlier, later in pairwise(cuts)) >= 15
 
 
 def test_recaps_and_hits_are_replayed_in_place_and_leave_the_system_prompt_alone(api):
