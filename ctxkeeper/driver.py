@@ -21,7 +21,8 @@ from ctxkeeper.calls import ModelCall
 from ctxkeeper.context import current_conversation
 from ctxkeeper.errors import CtxKeeperError
 from ctxkeeper.formats import Api
-from ctxkeeper.keeper import Keeper, Prepared
+from ctxkeeper.keeper import Keeper
+from ctxkeeper.prepared import Prepared
 
 T = TypeVar("T")
 Body = dict[str, Any]
