@@ -104,8 +104,5 @@ def _figures(charge: Charge) -> Json:
 
 
 def _stretches(segments: Iterable[Segment]) -> Iterator[tuple[str, str, int]]:
-    def name(segment: Segment) -> tuple[str, str]:
-        return segment.kind, "" if segment.kind == "archived" else segment.source
-
-    for (kind, source), run in groupby(segments, name):
+    for (kind, source), run in groupby(segments, lambda segment: (segment.kind, segment.source)):
         yield kind, source, sum(segment.tokens for segment in run)
