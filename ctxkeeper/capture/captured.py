@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ctxkeeper.calls import Ask
-from ctxkeeper.capture.cues import ATTRIBUTE_IS
 from ctxkeeper.capture.extractor import Extractor, Quote, next_batch, quotes_in
+from ctxkeeper.capture.personal_cues import ATTRIBUTE_IS
 from ctxkeeper.capture.recognise import statements
 from ctxkeeper.facts import Fact
 from ctxkeeper.store.base import Shelf

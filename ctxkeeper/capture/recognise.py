@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from ctxkeeper.capture.cues import ENGLISH, Cue, Kind
+from ctxkeeper.capture.cues import Cue, Kind
 from ctxkeeper.capture.other_languages import ASKS_OR_SUPPOSES, OTHER_LANGUAGES
 from ctxkeeper.capture.own_words import own_sentences
+from ctxkeeper.capture.personal_cues import PERSONAL, PREFERENCES
+from ctxkeeper.capture.rule_cues import DECISIONS, RULES
 
 LONGEST_STATEMENT = 700  # characters
 
@@ -20,6 +22,7 @@ class Statement:
     firm: bool = True
 
 
+_ENGLISH = sorted([*RULES, *PERSONAL, *PREFERENCES, *DECISIONS], key=lambda cue: not cue.firm)
 _REWRITES = [
     ("’", "'"), ("*", ""), (";", ","), (": ", ", "), ("—", ", "), (" - ", ", "), (" – ", ", "), ("(", ", "),
     (")", ","), ("] ", ", "), (", ", " , "), ("'m ", " am "), (" im ", " i am "), ("'re ", " are "), ("'ve ", " have "),
@@ -73,11 +76,11 @@ def statements(text: str) -> list[Statement]:
 
 
 def _cue_in(wording: str) -> Cue | None:
-    sentence = ", " + wording.lower().lstrip("-•¡ ").rstrip(".!?。！？") + " ,"
+    sentence = ", " + " ".join(wording.lower().lstrip("-•¡").rstrip(".!?。！？").split()) + " ,"
     for old, new in _REWRITES:
         sentence = sentence.replace(old, new)
-    question = wording.endswith(("?", "？"))
-    for cue in ENGLISH:
+    question = "？" in wording or ("?" in wording and "://" not in wording)
+    for cue in _ENGLISH:
         if cue.firm or not question:
             match = cue.pattern.search(sentence)
             if match and _is_asserted(cue, match, question=question):

@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Annotated, ClassVar
 
+from pydantic import BeforeValidator
+
 from ctxkeeper import budget
 from ctxkeeper.blocks import Block, Line
 from ctxkeeper.capture import Extractor
 from ctxkeeper.facts import Fact
 from ctxkeeper.policies.base import Policy
+from ctxkeeper.policies.fact_choice import captured_lines
 from ctxkeeper.policies.instructions import SystemPromptPlace
 from ctxkeeper.settings import AutoTokens, Lowercase
 from ctxkeeper.view import View
@@ -24,8 +27,10 @@ class StateBlock(Policy):
     """Track the rules, preferences, decisions and personal facts that the user states."""
     system_prompt: Annotated[SystemPromptPlace, Lowercase] = "auto"
     """`auto` restates it where the model takes a later system message; `user` elsewhere too, where it could leak."""
-    extractor: Extractor | None = None
-    """Also ask a model for the user's facts."""
+    extractor: Annotated[
+        Extractor | None, BeforeValidator(lambda on: {} if on is True else None if on is False else on)
+    ] = None
+    """Also ask a model for the user's facts. `true`, or its settings."""
 
     def claim(self, view: View) -> int:
         return max(view.share(self.name, self.max_tokens), 0 if self.max_tokens else self._pinned_room(view))
@@ -36,14 +41,12 @@ class StateBlock(Policy):
     def propose(self, view: View, room: int) -> Sequence[Block]:
         frame = view.frame_tokens("state")
         pinned = _fitting(view, view.turn.pinned, room - frame)
-        spare = (
-            min(room, view.share(self.name, self.max_tokens)) - frame - sum(line.tokens for _, line in pinned)
-        )
-        remembered = (
-            fact for fact in reversed(view.turn.captured[-200:]) if not view.is_forgotten(fact.text)
-        )
-        captured = _fitting(view, remembered, spare)[::-1]
-        lines = [line for fact, line in (*pinned, *captured) if not view.holds(fact)]
+        lines = [line for fact, line in pinned if not view.holds(fact)]
+        share = view.share(self.name, self.max_tokens) - frame - sum(line.tokens for _, line in pinned)
+        if share > 0 and view.turn.captured:
+            lines += captured_lines(
+                view, share, min(share, room - frame - sum(line.tokens for line in lines))
+            )
         return [view.block("state", lines, "these facts were new, changed or beyond Δ*")] if lines else []
 
     def may_have_acted(self, view: View, end: int) -> bool:
