@@ -1,15 +1,19 @@
 """Tells a wrapped client which conversation a call belongs to. Local to the thread or task."""
 
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Self
 
+from ctxkeeper.conversations import checked_name
 from ctxkeeper.errors import FactError
 from ctxkeeper.facts import Fact, GivenFacts, fact_text, fact_texts
 from ctxkeeper.keeper import Keeper
 from ctxkeeper.report import Report
+
+log = logging.getLogger("ctxkeeper")
 
 _open: ContextVar[tuple["Conversation", ...]] = ContextVar("ctxkeeper_conversations", default=())
 _bypassed: ContextVar[bool] = ContextVar("ctxkeeper_bypassed", default=False)
@@ -19,7 +23,7 @@ class Conversation:
     """The handle that `conversation()` returns. It stays usable after its block, and can be entered again."""
 
     def __init__(self, id: str | None, facts: GivenFacts | None, keeper: Keeper | None) -> None:
-        self.id = id
+        self.id = None if id is None else checked_name(id)
         self.report: Report | None = None
         """The report of the latest request."""
         self._given = facts
@@ -71,11 +75,11 @@ class Conversation:
             if keeper in self._keepers:
                 return
             for key, text in self._changes.items():
-                if text is not None:
+                try:
                     self._save(keeper, key, text)
-                else:
-                    with suppress(FactError):  # this Keeper never held it
-                        self._save(keeper, key, None)
+                except FactError as error:  # a forget with nothing to forget is no reason to fail the call
+                    if key not in fact_texts(self._given or {}):
+                        log.warning("%s", error)
             self._keepers.append(keeper)
 
     def _change(self, key: str, text: str | None) -> None:

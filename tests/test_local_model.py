@@ -16,11 +16,17 @@ REPLY_LIMIT = {"chat": "max_tokens", "responses": "max_output_tokens", "messages
 pytestmark = pytest.mark.skipif(not URL, reason="CTXKEEPER_TEST_MODEL_URL is not set")
 
 
+def typed(api, history):
+    """llama.cpp's Responses endpoint needs the `type` that OpenAI leaves optional."""
+    return [{"type": "message", **message} for message in history] if api == "responses" else history
+
+
 @each_api
 @in_a_loop
 async def test_a_pinned_fact_stays_in_reach_across_a_cut(api):
     sent, reports = [], []
-    bare = sdk_client(URL, api, timeout=300)
+    # llama.cpp closes a connection after a stream, which races with its reuse.
+    bare = sdk_client(URL, api, timeout=300, default_headers={"Connection": "close"})
     bare._client.event_hooks["request"].append(lambda request: sent.append(request.content.decode()))
     config = {"delta_star": 300, "max_prompt_tokens": BUDGET, "policies": {"retrieval": False}}
     client = ctxkeeper.wrap(bare, config, on_report=reports.append)
@@ -33,7 +39,7 @@ async def test_a_pinned_fact_stays_in_reach_across_a_cut(api):
             if turn == 2:
                 history += long_history(8)[:-1]
             history.append(user("What is the gate code?"))
-            reply = await ask(client, api, history, stream=stream, **options)
+            reply = await ask(client, api, typed(api, history), stream=stream, **options)
             assert reply.strip()
             history.append({"role": "assistant", "content": reply})
 

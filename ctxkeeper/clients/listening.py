@@ -14,13 +14,12 @@ from typing import Any
 import httpx2
 
 from ctxkeeper.driver import Answer, Exchange, Transport, finish
+from ctxkeeper.formats.json import field
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _DATA_LINE = re.compile(rb"^data:(.*)", re.MULTILINE)
-# A quote inside a JSON string is escaped, so the model's own words cannot match these.
-_USAGE = re.compile(rb'"usage":\s*\{')
-_ERROR = re.compile(rb'"error":\s*\{|"type":\s*"error"')
-_OUTPUT = re.compile(rb'"(?:delta|item|content_block)":')
+_USAGE = re.compile(rb'"usage":\s*\{')  # spares parsing nearly every event twice
+_BEFORE_OUTPUT = (None, "ping", "keepalive", "response.queued", "response.created", "response.in_progress")
 
 
 async def run_and_listen(exchange: Exchange, transport: Transport) -> Answer:
@@ -94,13 +93,15 @@ class _Listener:
 
     async def _hear(self, event: bytes) -> httpx2.Response | None:
         """The response that takes this one's place, if the event is a refusal that a retry corrected."""
-        self._output_began = self._output_began or _OUTPUT.search(event) is not None
-        if self._output_began or not _ERROR.search(event):
-            self._note_usage(event)
+        self._note_usage(event)
+        if self._output_began:
             return None
         payload = _payload(event)
-        error = payload.get("response", payload).get("error") or payload
-        retry = await self._exchange.correct(self._transport, {"error": error})
+        error = field(payload, "error") or field(payload, "response", "error")
+        if not error and payload.get("type") != "error":
+            self._output_began = bool(payload.get("choices")) or payload.get("type") not in _BEFORE_OUTPUT
+            return None
+        retry = await self._exchange.correct(self._transport, {"error": error or payload})
         if retry is None or retry.refused:
             return None
         _Listener(self._exchange, self._transport).attach(retry)

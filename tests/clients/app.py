@@ -87,7 +87,7 @@ async def streamed_text(stream):
 def reply_text(api, reply):
     if api == "chat":
         return reply.choices[0].message.content
-    return reply.output_text if api == "responses" else reply.content[-1].text
+    return (reply.output[-1] if api == "responses" else reply).content[-1].text
 
 
 async def create(client, api, history=None, **fields):

@@ -62,7 +62,7 @@ async def stream_helper(client, api, body):
 
 
 async def raw(client, api, body):
-    response = await done(resource(client.with_raw_response, api).create(**body))
+    response = await done(resource(client, api).with_raw_response.create(**body))
     return reply_text(api, await done(response.parse()))
 
 

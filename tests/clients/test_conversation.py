@@ -98,6 +98,14 @@ def test_a_pin_is_never_lost_in_silence(provider):
     assert "Vegan" in [fact.text for fact in keeper.facts("a")]
 
 
+@in_a_loop
+async def test_an_early_forget_of_an_unknown_key_warns_and_the_call_goes_on(provider, caplog):
+    with ctxkeeper.conversation("a") as chat:
+        chat.forget("deit")
+        assert await ask(wrapped(provider, "chat"), "chat") == DEFAULT_TEXT
+    assert "deit" in caplog.text
+
+
 def test_bad_facts_are_refused_where_they_are_given():
     with pytest.raises(ctxkeeper.FactError):
         ctxkeeper.conversation("a", ["Vegetarian"])

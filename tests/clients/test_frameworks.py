@@ -6,10 +6,11 @@ import pytest
 
 from tests.clients.app import FACT, each_api, in_a_loop, wrapped
 from tests.support import contract
-from tests.support.provider import DEFAULT_TEXT, MODELS, ToolCall
+from tests.support.provider import DEFAULT_TEXT, ToolCall
 
-BUDGET = 3000
-STEPS = 8
+BUDGET = 2800
+STEPS = 12
+MODELS = {"chat": "gpt-5.4-mini", "responses": "gpt-6.2-sol", "messages": "claude-sonnet-5-6"}
 TASK = "Survey every row of the garden."
 
 each_style = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
@@ -17,17 +18,22 @@ each_style = pytest.mark.parametrize("stream", [False, True], ids=["plain", "str
 
 def survey(row: int) -> str:
     """Lists what grows in a row."""
-    return " ".join(f"Bed {bed} of row {row} has {bed + row} plants." for bed in range(45))
+    return " ".join(f"Bed {bed} of row {row} has {bed + row} plants." for bed in range(20))
 
 
 @pytest.fixture
-def client(provider, api):
+def reports():
+    return []
+
+
+@pytest.fixture
+def client(provider, api, reports):
     provider.thinking = True
     provider.script(*(ToolCall("survey", {"row": row}) for row in range(STEPS)))
-    return wrapped(provider, api, asynchronous=True, max_prompt_tokens=BUDGET)
+    return wrapped(provider, api, asynchronous=True, reports=reports, max_prompt_tokens=BUDGET)
 
 
-def assert_the_loop_was_kept(provider, api, answer):
+def assert_the_loop_was_kept(provider, api, reports, answer):
     assert answer == DEFAULT_TEXT
     assert (len(provider.requests), provider.refusals) == (STEPS + 1, [])
     for received in provider.requests:
@@ -36,14 +42,15 @@ def assert_the_loop_was_kept(provider, api, answer):
         assert FACT in received.text
         assert TASK in received.text
     bodies = [received.body for received in provider.requests]
-    breaks = sum(not contract.extends(api, *pair) for pair in pairwise(bodies))
-    assert 1 <= breaks <= 3
+    breaks = [not contract.extends(api, *pair) for pair in pairwise(bodies)]
+    assert breaks == [bool(report.cut) for report in reports[1:]]
+    assert 1 <= sum(breaks) < STEPS / 2
 
 
 @each_style
 @each_api
 @in_a_loop
-async def test_langchain(provider, api, client, stream):
+async def test_langchain(provider, api, client, reports, stream):
     from langchain.agents import create_agent
     from langchain_anthropic import ChatAnthropic
     from langchain_openai import ChatOpenAI
@@ -55,13 +62,13 @@ async def test_langchain(provider, api, client, stream):
         clients = {"root_async_client": client, "async_client": client.chat.completions}
         model = ChatOpenAI(**shared, **clients, use_responses_api=api == "responses")
     result = await create_agent(model, [survey]).ainvoke({"messages": [("user", TASK)]})
-    assert_the_loop_was_kept(provider, api, result["messages"][-1].text)
+    assert_the_loop_was_kept(provider, api, reports, result["messages"][-1].text)
 
 
 @each_style
 @each_api
 @in_a_loop
-async def test_pydantic_ai(provider, api, client, stream):
+async def test_pydantic_ai(provider, api, client, reports, stream):
     from pydantic_ai import Agent
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
@@ -79,13 +86,13 @@ async def test_pydantic_ai(provider, api, client, stream):
             answer = await run.get_output()
     else:
         answer = (await agent.run(TASK)).output
-    assert_the_loop_was_kept(provider, api, answer)
+    assert_the_loop_was_kept(provider, api, reports, answer)
 
 
 @each_style
 @pytest.mark.parametrize("api", ["chat", "responses"])
 @in_a_loop
-async def test_openai_agents_sdk(provider, api, client, stream):
+async def test_openai_agents_sdk(provider, api, client, reports, stream):
     import agents
 
     agents.set_tracing_disabled(True)
@@ -94,9 +101,9 @@ async def test_openai_agents_sdk(provider, api, client, stream):
         name="Gardener", model=kind(MODELS[api], client), tools=[agents.function_tool(survey)]
     )
     if stream:
-        result = agents.Runner.run_streamed(agent, TASK)
+        result = agents.Runner.run_streamed(agent, TASK, max_turns=STEPS + 1)
         async for _ in result.stream_events():
             pass
     else:
-        result = await agents.Runner.run(agent, TASK)
-    assert_the_loop_was_kept(provider, api, result.final_output)
+        result = await agents.Runner.run(agent, TASK, max_turns=STEPS + 1)
+    assert_the_loop_was_kept(provider, api, reports, result.final_output)

@@ -165,7 +165,7 @@ async def test_silent_truncation_lowers_the_budget_and_warns(provider, caplog):
     truncated = [received.truncated for received in provider.requests]
     assert any(truncated)
     assert not any(truncated[-12:])
-    assert "truncat" in caplog.text
+    assert "context_window" in caplog.text
 
 
 @each_api
@@ -189,3 +189,33 @@ async def test_reported_usage_corrects_our_count(provider, api, stream):
         for end in range(9, len(history) + 1, 4):
             await ask(client, api, history[:end], stream=stream, **options)
     assert chat.report.tokens_out == pytest.approx(provider.last.tokens, rel=0.08)
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"type": "error", "code": "context_length_exceeded", "message": "Too long."},
+        {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}},
+    ],
+    ids=["flat", "failed"],
+)
+@in_a_loop
+async def test_an_overflow_that_the_sdk_would_only_yield_is_corrected(provider, event):
+    provider.script(only_event(event))
+    client = wrapped(provider, "responses")
+    assert await ask(client, "responses", long_history(32), stream=True) == DEFAULT_TEXT
+    assert provider.last.tokens < provider.requests[0].tokens
+
+
+def only_event(event):
+    refusal = Refusal("")
+    refusal.body = event
+    return Reply(error=refusal, error_in_stream=True)
+
+
+@in_a_loop
+async def test_an_echo_of_the_request_is_not_taken_for_a_refusal(provider):
+    schema = {"properties": {"error": {"enum": ["context_length_exceeded"]}}}
+    provider.script(only_event({"type": "response.created", "response": {"tools": [schema]}}))
+    await ask(wrapped(provider, "responses"), "responses", long_history(32), stream=True)
+    assert len(provider.requests) == 1

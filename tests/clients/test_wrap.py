@@ -197,7 +197,7 @@ def test_anthropics_tool_runner_keeps_its_prefix(provider):
     provider.thinking = True
     provider.script(ToolCall("price", {"item": "tea"}), ToolCall("price", {"item": "jam"}))
     runner = wrapped(provider, "messages").beta.messages.tool_runner(
-        **request("messages", [user()]), tools=[price]
+        **request("messages", [user()]), tools=[price], thread=False
     )
     runner.until_done()
     first, _, last = provider.requests
