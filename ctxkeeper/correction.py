@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ctxkeeper.models import Profile, Sourced
 from ctxkeeper.refusals import Overflow
+from ctxkeeper.text import digest
 
 log = logging.getLogger("ctxkeeper")
 
@@ -34,10 +35,11 @@ class Sent:
 class Correction:
     """Threads may race here: the worst outcome is one observation lost."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, endpoint: str) -> None:
         self.scale = profile.token_ratio
         self.binds_reasoning = False
         self._profile = profile
+        self._key = digest(endpoint, profile.name).hex()[:8]
         self._window: Sourced | None = None
         self._expires = float("inf")
         self._largest = 0
@@ -46,6 +48,16 @@ class Correction:
     def window(self) -> Sourced | None:
         """The window that the server stated or gave away. A guess lapses, so that a wrong one heals."""
         return self._window if time.monotonic() < self._expires else None
+
+    @property
+    def learned(self) -> tuple[str, float] | None:
+        """The scale and whose it is, once usage has moved it."""
+        return None if self.scale == self._profile.token_ratio else (self._key, self.scale)
+
+    def inherit(self, learned: tuple[str, float] | None) -> None:
+        """Start from another process's scale, so that a restart moves no limit and causes no cut."""
+        if learned and learned[0] == self._key:
+            self.scale = learned[1]
 
     def observe(self, sent: Sent, reported: int) -> None:
         sent.reported = reported

@@ -4,13 +4,10 @@ import logging
 from collections.abc import Sequence
 from functools import lru_cache
 
-from pydantic_core import to_json
-
 from ctxkeeper import reporting, wire
 from ctxkeeper.config import Config
 from ctxkeeper.correction import Sent
 from ctxkeeper.intake import Intake, Work
-from ctxkeeper.journal import Journal
 from ctxkeeper.layout import Layout
 from ctxkeeper.limits import resolve
 from ctxkeeper.policies.base import Policy
@@ -19,7 +16,6 @@ from ctxkeeper.prepared import Call, Prepared
 from ctxkeeper.rewriter import Rewriter
 from ctxkeeper.ruler import Ruler
 from ctxkeeper.summary import Summarizer
-from ctxkeeper.text import digest
 
 log = logging.getLogger("ctxkeeper")
 
@@ -44,7 +40,6 @@ class Engine:
         self._config = config
         self._intake = intake
         self._policies = _by_priority(config, extra_policies)
-        self._journal_kind = f"rewrite:{_fingerprint(config, extra_policies)}"
         self._warn_once = lru_cache(maxsize=1_024)(log.warning)
         self._losses = 0
 
@@ -73,13 +68,9 @@ class Engine:
         return Prepared(dict(call.request), {}, report, call)
 
     def _layout(self, work: Work) -> Layout:
-        call, branch, chosen = work.call, work.branch, self._config.policies
-        journal = Journal(
-            branch.nodes, branch.layouts, work.conversation.shelf, self._journal_kind, work.faults
-        )
+        call, journal, chosen = work.call, work.journal, self._config.policies
         rewriter = Rewriter(
             work=work,
-            journal=journal,
             policies=self._policies,
             compaction=(work.is_bounded and chosen.compaction) or None,
             recap=chosen.recap or None,
@@ -115,16 +106,6 @@ def _by_priority(config: Config, extra_policies: Sequence[Policy]) -> list[Polic
     facts = [state, Task(), SystemPrompt(place=state.system_prompt)] if state else []
     ordered = [chosen.question_duplication, *facts, *extra_policies, chosen.retrieval, chosen.recap]
     return [policy for policy in ordered if policy]
-
-
-def _fingerprint(config: Config, extra_policies: Sequence[Policy]) -> str:
-    """Rewrites made under other settings are not replayed. Defaults are left out, as releases add to them."""
-    settings = [
-        config.model_dump(exclude={"store", "facts"}, exclude_defaults=True),
-        *((policy.name, policy) for policy in extra_policies),
-    ]
-    described = to_json(settings, fallback=lambda value: getattr(value, "__qualname__", type(value).__name__))
-    return digest(described).hex()[:16]
 
 
 def _sent(work: Work, ruler: Ruler, layout: Layout) -> Sent:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
+from pydantic_core import to_json
+
 from ctxkeeper import seen, tokens
 from ctxkeeper.branch import Branch, Scope
 from ctxkeeper.branches import Branches
@@ -17,11 +19,14 @@ from ctxkeeper.facts import Fact
 from ctxkeeper.faults import Faults
 from ctxkeeper.formats import format_of
 from ctxkeeper.formats.meter import Meter
+from ctxkeeper.journal import Journal
 from ctxkeeper.limits import Limits, resolve
 from ctxkeeper.models import profile
+from ctxkeeper.policies.base import Policy
 from ctxkeeper.prepared import Call
 from ctxkeeper.reader import Items, Reader
 from ctxkeeper.store.base import Store
+from ctxkeeper.text import digest
 from ctxkeeper.transcript import Transcript
 from ctxkeeper.view import Turn
 
@@ -40,7 +45,8 @@ class Work:
     branch: Branch
     items: Items
     limits: Limits
-    scale: float  # the provider's tokens for each of ours
+    correction: Correction
+    journal: Journal
     faults: Faults
     turn: Turn
 
@@ -59,12 +65,15 @@ class Work:
 
 
 class Intake:
-    def __init__(self, config: Config, store: Store) -> None:
+    def __init__(self, config: Config, store: Store, extra_policies: Sequence[Policy]) -> None:
+        self._journal_kind = f"rewrite:{_fingerprint(config, extra_policies)}"
         self._config = config
         self._branches = Branches()
         self._reader = cache(lambda api, meter: Reader(format_of(api), meter))
         self.conversations = Conversations(store, self._branches)
-        self.correction = lru_cache(maxsize=1_024)(lambda endpoint, model: Correction(profile(model)))
+        self.correction = lru_cache(maxsize=1_024)(
+            lambda endpoint, model: Correction(profile(model), endpoint)
+        )
 
     def limits(self, call: Call) -> Limits:
         correction = self.correction(call.endpoint, call.model)
@@ -102,9 +111,15 @@ class Intake:
                 return
             if shelf and not call.is_preview:
                 faults.attempt("store", partial(seen.save, shelf, branch))
-            scale = self.correction(call.endpoint, call.model).scale
+            journal = Journal(branch.nodes, branch.layouts, conversation.shelf, self._journal_kind, faults)
+            correction = self.correction(call.endpoint, call.model)
+            if not correction.learned and (last := journal.newest(anchor, lambda rewrite: True)):
+                correction.inherit(last.rewrite.scale)
             room = _room(
-                limits, scale, reader.meter.counter.margin, opening.tokens + _task_tokens(transcript, anchor)
+                limits,
+                correction.scale,
+                reader.meter.counter.margin,
+                opening.tokens + _task_tokens(transcript, anchor),
             )
             self._capture(call, conversation, branch, faults)
             self._index(conversation, branch, room, faults, wait=indexed)
@@ -124,7 +139,7 @@ class Intake:
                 takes_insertion=transcript.takes_insertion(anchor)
                 and (known.user_after_tool or not follows_tools),
             )
-            yield Work(call, conversation, branch, items, limits, scale, faults, turn)
+            yield Work(call, conversation, branch, items, limits, correction, journal, faults, turn)
 
     def captured(self, name: str) -> Sequence[Fact]:
         """The facts captured from a named conversation's latest request, on this worker or another."""
@@ -170,6 +185,16 @@ class Intake:
         from ctxkeeper.retrieval import Retriever  # numpy and FAISS, which short chats never need
 
         return Retriever(settings)
+
+
+def _fingerprint(config: Config, extra_policies: Sequence[Policy]) -> str:
+    """Rewrites made under other settings are not replayed. Defaults are left out, as releases add to them."""
+    settings = [
+        config.model_dump(exclude={"store", "facts"}, exclude_defaults=True),
+        *((policy.name, policy) for policy in extra_policies),
+    ]
+    described = to_json(settings, fallback=lambda value: getattr(value, "__qualname__", type(value).__name__))
+    return digest(described).hex()[:16]
 
 
 def _task_tokens(transcript: Transcript, anchor: int) -> int:

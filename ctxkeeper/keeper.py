@@ -41,7 +41,7 @@ class Keeper:
             )
         self.config = load_config(config)
         self.store = open_store(self.config.store)
-        self._intake = Intake(self.config, self.store)
+        self._intake = Intake(self.config, self.store, policies)
         self._engine = Engine(self.config, self._intake, policies)
         self._on_report = on_report
 

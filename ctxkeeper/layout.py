@@ -79,6 +79,7 @@ class Rewrite:
     blocks: tuple[Block, ...] = ()
     circumstances: Circumstances = Circumstances()
     prefix_kept: bool = True
+    scale: tuple[str, float] | None = None  # as `Correction.learned`, for the worker that comes next
     created: float = 0.0
 
     @property

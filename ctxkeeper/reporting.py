@@ -84,7 +84,7 @@ def _measures(work: Work, layout: Layout, config: Config, policies: Sequence[Pol
         outgoing=outgoing,
         facts=[turn.pinned, *tracked],
         pins=turn.pins,
-        scale=work.scale,
+        scale=work.correction.scale,
         delta_star=work.limits.delta_star.tokens,
         shift=work.shift,
         obstacle=is_off if turn.takes_insertion else NO_PLACE,

@@ -10,7 +10,6 @@ from ctxkeeper.blocks import Block
 from ctxkeeper.cut import Cutter, settle_reasoning, with_changes
 from ctxkeeper.errors import BudgetError
 from ctxkeeper.intake import Work
-from ctxkeeper.journal import Journal
 from ctxkeeper.layout import Circumstances, Cut, Layout, Rewrite
 from ctxkeeper.planner import plan
 from ctxkeeper.policies.base import Policy
@@ -27,7 +26,6 @@ OVER_BUDGET = "the request reached its budget"
 @dataclass
 class Rewriter:
     work: Work
-    journal: Journal
     policies: Sequence[Policy]
     compaction: Compaction | None  # None where old turns may not be cut
     recap: Recap | None
@@ -41,15 +39,15 @@ class Rewriter:
     def layout(self) -> tuple[Layout, bool]:
         """The layout to send, and whether it is new. A refusal of the last attempt forces a cut."""
         turn, refusal = self.turn, self.work.call.refusal
-        tries = [rewrite for rewrite in self.journal.at(turn.anchor) if rewrite.variant == self._variant]
+        tries = [rewrite for rewrite in self.work.journal.at(turn.anchor) if rewrite.variant == self._variant]
         latest = max(tries, key=lambda rewrite: rewrite.attempt, default=None)
-        if latest and not refusal and (known := self.journal.layout(latest)) and self._may_repeat(known):
+        if latest and not refusal and (known := self.work.journal.layout(latest)) and self._may_repeat(known):
             return known, False
 
         is_continuation = any(
             message.role == "assistant" for message in turn.transcript.messages[turn.anchor + 1 :]
         )
-        previous = self.journal.newest(
+        previous = self.work.journal.newest(
             turn.anchor - (not is_continuation), lambda other: other.circumstances == self._circumstances
         )
         before = previous or Layout()
@@ -69,6 +67,7 @@ class Rewriter:
             circumstances=self._circumstances,
             prefix_kept=not cut
             and (not previous or previous.rewrite.circumstances.opening == turn.opening.digest),
+            scale=self.work.correction.learned,
             created=time.time(),
         )
         layout = before.then(rewrite)
