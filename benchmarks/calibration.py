@@ -48,10 +48,12 @@ def count(text):
 
 
 def solve(texts):
-    """The answer to the question in the last text, and the distance of its newest evidence; or None."""
+    """The answer to the last question, and the distance of its newest evidence; or None."""
     whole = "\n".join(texts)
+    # A policy's text may precede the question in its message, or follow in a message of its own.
+    last_line = next(text for text in reversed(texts) if not text.endswith(">")).rpartition("\n")[2]
     for question, steps in SOLUTIONS.items():
-        if not (asked := re.search(question, texts[-1].rpartition("\n")[2])):
+        if not (asked := re.search(question, last_line)):
             continue
         last, start = "", len(whole)
         for step in steps:

@@ -21,7 +21,7 @@ _MAY_REASON = re.compile(r"gpt-[5-9]|gpt-oss|claude|(^|/)o\d(-|$)", re.IGNORECAS
 _TAKES_BREAKPOINT = re.compile(r"gpt-(5\.[6-9]|[6-9])", re.IGNORECASE)
 _OVERFLOW = re.compile(r"context.(length|size|window)|too long", re.IGNORECASE)
 _REMEDIES = {
-    401: "Check the API key.",
+    401: "Check the API key; with --base-url, name its variable in --api-key-env.",
     403: "Check that the key may use this model.",
     404: "Check the model's name, the base URL and the API.",
 }
@@ -49,17 +49,16 @@ class Answer:
 
 class Endpoint:
     def __init__(self, client: Any, model: str, api: Api | None = None) -> None:
-        if (not isinstance(client, openai.OpenAI) and not hasattr(client, "messages")) or hasattr(
-            client, "__aenter__"
-        ):
-            raise ConfigError("Calibration needs a sync OpenAI or Anthropic client.")
         is_openai = isinstance(client, openai.OpenAI)
+        if hasattr(client, "__aenter__") or not (is_openai or hasattr(client, "messages")):
+            raise ConfigError("Calibration needs a sync OpenAI or Anthropic client.")
         self.api: Api = api or ("chat" if is_openai else "messages")
         self._format = format_of(self.api)
         if is_openai == (self.api == "messages"):
             raise ConfigError(f"This client does not speak the {self.api} API. Leave `api` out.")
         self.client = client.with_options(max_retries=max(client.max_retries, _RETRIES))
         self.model = model
+        self.server = f"{client.base_url.netloc.decode()}{client.base_url.path}"  # without any password
         self.may_reason = bool(_MAY_REASON.search(model))
 
     def request(self, shared: Sequence[Exchange], own: Sequence[Exchange], question: str) -> Json:
@@ -85,6 +84,22 @@ class Endpoint:
         return (
             {"prompt_cache_breakpoint": {"mode": "explicit"}} if _TAKES_BREAKPOINT.match(self.model) else None
         )
+
+    def metadata(self, path: str, body: Json | None) -> Json:
+        """What the server says at a path beside its API, if anything. This costs nothing."""
+        url = str(self.client.base_url).rstrip("/").removesuffix("/v1") + path
+        brief = self.client.with_options(max_retries=0, timeout=10)
+        try:
+            reply = brief.post(url, body=body, cast_to=object) if body else brief.get(url, cast_to=object)
+        except (openai.APITimeoutError, anthropic.APITimeoutError):
+            return {}
+        except (openai.APIConnectionError, anthropic.APIConnectionError):
+            raise CalibrationError(
+                f"Cannot reach {self.server}. Check that it is running, and the base URL."
+            ) from None
+        except (openai.APIError, anthropic.APIError, ValueError):
+            return {}
+        return reply if isinstance(reply, dict) else {}
 
     def send(self, request: Json, reply_tokens: int) -> Answer:
         """Raises CalibrationError for a refusal that every other probe would meet too."""

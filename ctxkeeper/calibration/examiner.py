@@ -14,7 +14,7 @@ from ctxkeeper.text import digest, well_formed
 
 _SHORTEST_REPLY, _PLAIN_REPLY, _LONG_REPLY = 24, 96, 4_096  # tokens; the last leaves room for reasoning
 _ERRORS_IN_A_ROW = 4
-_TRUNCATED = 0.7  # a server that reports a smaller share of a prompt than this did not read it all
+_TRUNCATED = 0.75  # a server that reports a smaller share of a prompt than this did not read it all
 
 
 @dataclass

@@ -56,7 +56,7 @@ class Score(NamedTuple):
         return (middle - spread) / (self.asked + z2), (middle + spread) / (self.asked + z2)
 
     def __str__(self) -> str:
-        return f"{self.right} of {self.asked}"
+        return f"{self.right} of {self.asked}" if self.asked else "no answers"
 
 
 @dataclass(frozen=True)

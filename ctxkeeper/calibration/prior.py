@@ -1,7 +1,7 @@
 """What an open model declares about its reach, before anything is measured."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import httpx2
 
 from ctxkeeper.errors import ConfigError
+from ctxkeeper.formats.json import Json
 
 _STRETCHES = {
     "linear": "position interpolation",
@@ -112,16 +113,8 @@ def read_config(source: str | Path) -> Prior:
     return prior
 
 
-def from_server(base_url: str, model: str, headers: Mapping[str, str]) -> Prior:
-    """Asks an OpenAI-compatible server: llama.cpp, vLLM, Ollama and the like. Silence gives no prior."""
-    root = base_url.rstrip("/").removesuffix("/v1")
-
-    def get(path: str, body: object = None) -> Mapping[str, Any]:
-        try:
-            reply = httpx2.request("POST" if body else "GET", root + path, json=body, headers=headers).json()
-        except (httpx2.HTTPError, ValueError):
-            return {}
-        return reply if isinstance(reply, dict) else {}
+def from_server(get: Callable[[str, Json | None], Mapping[str, Any]], model: str) -> Prior:
+    """Asks llama.cpp, vLLM, Ollama or the like. `get` takes a path and a body, and is empty on a refusal."""
 
     def entry(listing: object, key: str) -> Mapping[str, Any]:
         entries = [one for one in listing if isinstance(one, dict)] if isinstance(listing, list) else []
@@ -129,7 +122,7 @@ def from_server(base_url: str, model: str, headers: Mapping[str, str]) -> Prior:
         only = [one for one in entries if len(entries) == 1 and "meta" in one]  # llama.cpp takes any name
         return next(iter(named + only), {})
 
-    listed = entry(get("/v1/models").get("data"), "id")
+    listed = entry(get("/v1/models", None).get("data"), "id")
     meta = {**listed, **_section(listed, "meta")}
     served = _size(meta, "n_ctx", "max_model_len", "context_length", "max_input_tokens")
     if served or "n_ctx_train" in meta:
@@ -151,5 +144,5 @@ def from_server(base_url: str, model: str, headers: Mapping[str, str]) -> Prior:
             "alibi": gguf.get("attention.max_alibi_bias"),
         }
     )
-    loaded = _size(entry(get("/api/ps").get("models"), "name"), "context_length")
+    loaded = _size(entry(get("/api/ps", None).get("models"), "name"), "context_length")
     return replace(declared, window=loaded or declared.window)

@@ -35,7 +35,8 @@ class Result(BaseModel, frozen=True):
 class Ledger:
     def __init__(self, folder: Path, settings: Mapping[str, object]) -> None:
         """Reads the results in a folder, which must have been made with the same settings."""
-        self.path, self._settings_path = folder / "results.jsonl", folder / "settings.json"
+        self.path = folder / "calibration.jsonl"
+        self._settings_path = folder / "calibration-settings.json"
         self._settings = settings
         self.spent = 0.0
         self.answered: dict[str, dict[str, Result]] = {}  # by request, then arm

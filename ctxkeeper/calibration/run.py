@@ -94,10 +94,15 @@ class Calibration:
             prices,
         )
 
-        url = self._endpoint.client.base_url
-        server = f"{url.netloc.decode()}{url.path}"  # without any password
-        settings = {"model": model, "server": server, "api": self._endpoint.api, "context": self.context}
-        self._ledger = Ledger(self.out, {**settings, "seed": seed, "transcript": filler_name})
+        settings = {
+            "model": model,
+            "server": self._endpoint.server,
+            "api": self._endpoint.api,
+            "context": self.context,
+            "seed": seed,
+            "transcript": filler_name,
+        }
+        self._ledger = Ledger(self.out, settings)
         self._examiner = Examiner(self._endpoint, self._ledger, prices, max_cost, self._window)
 
     @property
@@ -165,13 +170,8 @@ class Calibration:
             yield self._examiner.ask(layout, probe, request)
 
     def _prior(self) -> Prior:
-        client = self._endpoint.client
         is_closed = self._profile.listing is not None and self._endpoint.may_reason
-        served = (
-            Prior()
-            if is_closed
-            else from_server(str(client.base_url), self._endpoint.model, client.auth_headers)
-        )
+        served = Prior() if is_closed else from_server(self._endpoint.metadata, self._endpoint.model)
         if self._declared is None:
             return served
         return replace(self._declared, window=served.window or self._declared.window)
@@ -208,7 +208,7 @@ class Calibration:
         return Findings(model, self.context, self.tolerance, self.prior, tuple(results), fitted, spent)
 
     def _write_page(self, findings: Findings) -> Findings:
-        path = self.out / "report.html"
+        path = self.out / "calibration.html"
         path.write_text(render(findings), encoding="utf-8")
         return replace(findings, page_path=path)
 

@@ -140,7 +140,8 @@ def _summarise(findings: "Findings") -> None:
 
     lines = ["", findings.verdict, *(f"{name}: {value} ({note})" for name, value, note in findings.headlines)]
     if findings.left_out:
-        lines.append(f"Left out, for failing with a short context: {'; '.join(findings.left_out)}.")
+        failed = "; ".join(f"{task} ({findings.controls[task]})" for task in findings.left_out)
+        lines.append(f"Left out after their short-context controls: {failed}.")
     if findings.errors:
         lines.append(f"{findings.errors:,} requests failed and are not counted. Run again to retry them.")
     if gains := findings.gains:
