@@ -70,7 +70,10 @@ class Postgres(Database):
             "client_encoding": "utf8",
             "fallback_application_name": "ctxkeeper",
         }
-        connection = _ImpatientConnection.connect(**{**defaults, **options}, autocommit=True)
+        # A prepared statement would keep the plan made for a new, empty table, and scan it as it grew.
+        connection = _ImpatientConnection.connect(
+            **{**defaults, **options}, autocommit=True, prepare_threshold=None
+        )
         connection.patience = self._timeout + _GRACE
         milliseconds = round(self._timeout * 1000)
         connection.execute(

@@ -12,8 +12,8 @@ from weakref import WeakSet
 
 from sqlalchemy import Connection, Engine, QueuePool, create_engine
 from sqlalchemy.dialects.sqlite import insert
-from sqlalchemy.exc import DBAPIError, OperationalError
-from tenacity import Retrying, retry_if_exception_type, retry_if_result, stop_after_delay, wait_random
+from sqlalchemy.exc import DBAPIError
+from tenacity import Retrying, retry_if_exception, retry_if_result, stop_after_delay, wait_random
 
 from ctxkeeper.errors import StoreError
 from ctxkeeper.store.database import Database
@@ -99,11 +99,9 @@ class Sqlite(Database):
     _upgrading = _begun
 
     def _explain(self, error: DBAPIError) -> tuple[str, bool]:
-        if getattr(error.orig, "sqlite_errorname", "") == "SQLITE_NOTADB":
+        if _code(error) == "SQLITE_NOTADB":
             return f"it is not a SQLite database, and was left untouched. {self.own_place_advice}", True
-        if getattr(error.orig, "sqlite_errorname", "") == "SQLITE_CANTOPEN" and not os.access(
-            self._path, os.R_OK
-        ):
+        if _code(error) == "SQLITE_CANTOPEN" and not os.access(self._path, os.R_OK):
             return "this user may not read it. Run as the file's owner.", True
         return str(error.orig), False
 
@@ -121,12 +119,20 @@ class Sqlite(Database):
     def _patiently(self, connection: Connection, pragma: str) -> object:
         """Run a pragma that, unlike other statements, may give up without waiting when the file is busy."""
         retrying = Retrying(
-            retry=retry_if_exception_type(OperationalError) | retry_if_result(lambda busy: busy == 1),
+            retry=retry_if_exception(_is_busy) | retry_if_result(lambda busy: busy == 1),
             wait=wait_random(0.005, 0.05),
             stop=stop_after_delay(self._timeout),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
         return retrying(lambda: connection.exec_driver_sql(pragma).scalar())
+
+
+def _code(error: BaseException) -> str:
+    return getattr(getattr(error, "orig", None), "sqlite_errorname", "")
+
+
+def _is_busy(error: BaseException) -> bool:
+    return _code(error).startswith("SQLITE_BUSY")
 
 
 # A child that inherits an open SQLite file believes that it holds its parent's locks, and may corrupt it.

@@ -101,8 +101,7 @@ def test_each_step_of_a_request_is_one_round_trip(relay, opened):
         store.write(token, "kind", [Record("one", b"1"), Record("two", b"2")])
         store.read(token, "kind", ["one", "two"])
 
-    for _ in range(8):  # until the driver has prepared the statements
-        request()
+    request()  # connects
     relay.sends = 0
     request()
     assert relay.sends == 3
