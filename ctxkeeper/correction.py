@@ -72,14 +72,16 @@ class Correction:
             return
         ratio = reported / sent.tokens
         if sent.certain < sent.tokens * MOSTLY_TEXT:
-            # The error may lie in a guess, such as the size of a file, and so say little about text.
-            if ratio <= self.scale or sent.certain < sent.tokens / 2:
-                return
-            ratio = min(ratio, self.scale * DOUBTFUL_STEP)
-        elif ratio < self.scale and not (
-            grew or not self._profile.assumed or sent.tokens < 2 * SMALLEST_WINDOW
-        ):
-            return  # it might be a truncation that has not shown itself yet
+            # The error may lie in a guess, such as the size of a file. Blame text only for what it must.
+            if ratio > self.scale:
+                ratio = (
+                    min(ratio, self.scale * DOUBTFUL_STEP) if sent.certain > sent.tokens / 2 else self.scale
+                )
+            else:
+                ratio = min(reported / max(sent.certain, 1), self.scale)
+        may_be_truncated = self._profile.assumed and not grew and sent.tokens >= 2 * SMALLEST_WINDOW
+        if ratio < self.scale and may_be_truncated:
+            return
         # Too low a scale gets requests refused, so it rises at once and falls slowly.
         weight = sent.tokens / (sent.tokens + 200) * (1 if ratio > self.scale else 0.3)
         if ratio <= PLAUSIBLE_SCALE[1]:  # where we have the tokenizer, text is never cheaper than we count

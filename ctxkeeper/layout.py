@@ -161,6 +161,7 @@ class Layout:
         base = Layout.after(rewrites[0].cut) if rewrites[0].cut else self
         front = tuple(block for block in rewrites[0].blocks if block.place == "front")
         added = [insertion for insertion in map(Insertion.of, rewrites) if insertion.blocks]
+        blocks = (block for insertion in added for block in insertion.blocks)
         return Layout(
             rewrite=rewrites[-1],
             cut=base.cut,
@@ -174,6 +175,6 @@ class Layout:
             ),
             stubbed=base.stubbed,
             stated=base.stated.union(
-                line.fact for _, blocks, _ in added for block in blocks for line in block.lines if line.fact
+                line.fact for block in blocks if block.tag == "state" for line in block.lines if line.fact
             ),
         )

@@ -78,7 +78,7 @@ class Rewriter:
         self, before: Layout, reason: str | None, *, is_refused: bool
     ) -> tuple[Cut | None, tuple[Block, ...]]:
         turn = self.turn
-        cutter = Cutter(turn, reason or OVER_BUDGET, self._reserve)
+        cutter = Cutter(turn, self.work.call.refusal or reason or OVER_BUDGET, self._reserve)
         earlier = Cut() if reason == LOST else before.cut
         is_exact = reason != LOST and not is_refused  # we know what the reasoning was bound to
         cut = self._settled(cutter.sweep(earlier), before, is_exact) if reason else None
@@ -194,10 +194,9 @@ class Rewriter:
     def _holds_foreign_fact(self, before: Layout) -> bool:
         # Without a name, an old value could be that of another user whose history reads the same.
         current = {fact.key: value_digest(fact) for fact in self.turn.pinned}
-        stated = (pair for pair in before.stated if not pair[0].startswith("<system prompt"))
         return any(
             key not in current or (self.work.call.conversation is None and current[key] != value)
-            for key, value in stated
+            for key, value in before.stated
         )
 
     def _strands_a_message(self, before: Layout) -> bool:

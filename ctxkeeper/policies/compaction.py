@@ -25,7 +25,7 @@ class Compaction(Policy):
 
     name: ClassVar[str] = "compaction"
 
-    keep: float = Field(default=0.3, ge=0.05, le=0.6)
+    keep: float = Field(default=0.25, ge=0.05, le=0.6)
     """The share of the budget that recent turns fill after a cut."""
     keep_tools: Annotated[
         tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
