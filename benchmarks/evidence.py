@@ -4,6 +4,7 @@ python -m benchmarks.evidence DATA [--peers] [--config FILE] [--vectors FILE]
 """
 
 import argparse
+import sys
 from collections import defaultdict
 from itertools import islice
 
@@ -93,15 +94,14 @@ def compare(methods, options, by_kind=False):
     table = Table(
         "Evidence within Δ*, %", *(f"{name} ({count})" for name, count in zip(sets, counts, strict=True))
     )
-    console = Console()
     for name, method in methods.items():
-        with console.status(name):
-            scores = [score(method, histories) for histories in sets.values()]
+        scores = [score(method, histories) for histories in sets.values()]
+        print(f"{name}: done", file=sys.stderr)
         table.add_row(name, *(percent([one for kind in found.values() for one in kind]) for found in scores))
         for column, found in enumerate(scores if by_kind else ()):
             for kind in sorted(filter(None, found)):
                 table.add_row(f"  {kind} ({len(found[kind])})", *[""] * column, percent(found[kind]))
-    console.print(table)
+    Console().print(table)
 
 
 def main():

@@ -31,7 +31,7 @@ _ROW = np.dtype(
         ("first_person", np.float32),
         ("tells_time", bool),
         ("asks", bool),
-        ("new_terms", np.float32),
+        ("fresh_terms", np.float32),
     ],
     align=True,
 )
@@ -106,7 +106,7 @@ class Corpus:
             if len(self.passages) > len(self._table):
                 self._table = np.resize(self._table, len(self.passages) * 3 // 2)
             self.rows[first:] = rows
-            self.rows["new_terms"][first:] = self.postings.add(first, [passage.keys for passage in added])
+            self.rows["fresh_terms"][first:] = self.postings.add(first, [passage.keys for passage in added])
         return added
 
     def truncate(self, length: int) -> None:

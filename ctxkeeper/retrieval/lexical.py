@@ -11,6 +11,7 @@ Keys = NDArray[np.int64]
 _ROW_BITS = 24
 _ROW = (1 << _ROW_BITS) - 1
 _MAX_RECENT = 8_192
+FRESH_AFTER = 60  # passages
 
 
 def keys(terms: Iterable[str]) -> Keys:
@@ -31,19 +32,19 @@ class Postings:
         return self._settled.nbytes + self._recent.nbytes
 
     def add(self, first_row: int, passages: Sequence[Keys]) -> NDArray[np.intp]:
-        """Index the passages that follow, and return how many terms each is the first to use."""
+        """Index the passages that follow, and return how many terms each has that were not used lately."""
         rows = np.repeat(np.arange(first_row, first_row + len(passages)), [len(terms) for terms in passages])
         added = np.sort(np.concatenate(passages) | rows)
-        terms = added & ~_ROW
-        is_first = np.ones(len(added), bool)
-        is_first[1:] = terms[1:] != terms[:-1]
+        lately = added - np.minimum(added & _ROW, FRESH_AFTER)  # the same term, that many passages back
+        is_fresh = np.ones(len(added), bool)
+        is_fresh[1:] = added[:-1] < lately[1:]
         for known in (self._settled, self._recent):
-            is_first &= known.searchsorted(terms) == known.searchsorted(terms | _ROW)
+            is_fresh &= known.searchsorted(lately) == known.searchsorted(added)
         self._recent = _merge(self._recent, added)
         if len(self._recent) > _MAX_RECENT:
             self._settled, self._recent = _merge(self._settled, self._recent), np.empty(0, np.int64)
             self._settled_rows = first_row + len(passages)
-        return np.bincount((added[is_first] & _ROW) - first_row, minlength=len(passages))
+        return np.bincount((added[is_fresh] & _ROW) - first_row, minlength=len(passages))
 
     def truncate(self, rows: int) -> None:
         self._recent = self._recent[(self._recent & _ROW) < rows]

@@ -14,7 +14,7 @@ from ctxkeeper.retrieval.terms import terms
 _ASSISTANT = re.compile(
     r"\b(?:you (?:also |had |once )?(?:\w+[^\We]ed|said|told|gave|wrote|made|sent|chose|came up)|did you"
     r"|your (?:earlier|previous|last|first)|our (?:previous|last|earlier) (?:chat|conversation|discussion)"
-    r"|we (?:discussed|talked))\b",
+    r"|we (?:discussed|talked)|remind me(?![^.?!]{0,60}\b(?:i|my)\b))\b",
     re.IGNORECASE,
 )
 _MEMORY = re.compile(

@@ -3,6 +3,7 @@
 The score is a weighted sum of signals. `benchmarks.ablation` shows what each group of them is worth.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,26 +11,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctxkeeper.retrieval import lexical
-from ctxkeeper.retrieval.corpus import ASSISTANT, USER, Corpus
+from ctxkeeper.retrieval.corpus import USER, Corpus
 from ctxkeeper.retrieval.dense import Similarities, piece_vectors
 from ctxkeeper.retrieval.models import Floats
 from ctxkeeper.retrieval.query import Query
 from ctxkeeper.retrieval.terms import is_identifier, terms
 
+# Each signal's weight in talk between equals, and where replies are far longer than the user's messages.
+# In talk a subject runs over many short turns. With an assistant, the user's facts are asides in one turn.
 WEIGHTS = {
-    "words": 0.1,
-    "words_around": 0.35,
-    "meaning": 0.35,
-    "best_sentence": 0.5,
-    "answers_match": 0.2,
-    "topic_around": 0.2,
-    "named_speaker": 2.2,
-    "user_said": 3.0,
-    "in_period": 2.4,
-    "tells_time": 1.5,
-    "first_person": 0.7,
-    "new_terms": 0.4,
-    "length": -1.3,
+    "words": (0.0, 0.1),
+    "words_around": (0.33, 0.2),
+    "words_in_other_language": (0.3, 0.8),
+    "identifier": (4.0, 6.0),
+    "meaning": (0.3, 0.3),
+    "best_sentence": (0.28, 1.05),
+    "answers_match": (0.12, 0.0),
+    "topic_around": (0.48, -0.2),
+    "named_speaker": (2.2, 2.2),
+    "user_said": (0.0, 3.1),
+    "in_period": (2.7, 2.7),
+    "tells_time": (1.6, 1.6),
+    "first_person": (0.5, 0.6),
+    "fresh_terms": (0.7, 0.7),
+    "length": (-1.15, -1.3),
 }
 NEAR_CANDIDATES = 32
 MAX_TERMS = 16
@@ -76,25 +81,38 @@ def rank(corpus: Corpus, scope: Scope, query: Query, dense: Dense | None) -> Ran
         cosines = dense.found.cosines[:count]
         meaning[: len(cosines)] = _standard(cosines, dense.found)
     signals = _matches(rows, holds, idf, meaning) | _cues(rows, query)
+    if is_exact.any():
+        signals["identifier"] = holds[is_exact].any(axis=0)
+    if not query.is_english:  # the embedder may not know the language
+        signals["words_in_other_language"] = signals["words"]
+    weights = _weights(rows, query)
     scores = np.zeros(count, np.float32)
     for name, signal in signals.items():
-        scores += np.float32(WEIGHTS[name]) * signal
+        scores += np.float32(weights[name]) * signal
 
     # Sentences are compared for the candidates only. Until then the passage's own vector stands in.
-    rough = scores + WEIGHTS["best_sentence"] * meaning
+    rough = scores + weights["best_sentence"] * meaning
     far, near = rough[: scope.far], rough[scope.far :]
     best = np.concatenate([_highest(far, scope.candidates), scope.far + _highest(near, NEAR_CANDIDATES)])
     scores, closeness = scores[best], np.zeros(len(best), np.float32)
     if dense and (embedded := int(best.searchsorted(len(dense.found.cosines)))):
         pieces, starts = piece_vectors([corpus.passages[row] for row in best[:embedded].tolist()])
         cosines = np.maximum.reduceat(np.vecdot(pieces, dense.query), starts)
-        scores[:embedded] += WEIGHTS["best_sentence"] * _standard(cosines, dense.found)
+        scores[:embedded] += weights["best_sentence"] * _standard(cosines, dense.found)
         cosines = np.maximum(cosines, dense.found.cosines[best[:embedded]])
         closeness[:embedded] = (cosines - dense.found.mean) / max(1 - dense.found.mean, 1e-3)
     order = np.argsort(scores, kind="stable")[::-1]
     unmatched = (min(len(wanted), MAX_TERMS) - len(idf)) * _idf(np.ones(1), count)[0]
     rarity = idf / max(idf.sum() + unmatched, 1e-6)
     return Ranking(best[order], scores[order], closeness[order], holds[:, best[order]], is_exact, rarity)
+
+
+def _weights(rows: NDArray[Any], query: Query) -> dict[str, float]:
+    all_terms, users = rows["terms"].sum(), rows["terms"][rows["source"] == USER].sum()
+    imbalance = min(max(math.log((all_terms - users + 1) / (users + 1)) / 1.5, 0), 1)
+    if query.about_assistant:  # a reply's subject runs over its passages, as in talk
+        imbalance = 0
+    return {name: talk + imbalance * (assisted - talk) for name, (talk, assisted) in WEIGHTS.items()}
 
 
 def _matches(rows: NDArray[Any], holds: NDArray[np.bool_], idf: Floats, meaning: Floats) -> dict[str, Any]:
@@ -119,16 +137,9 @@ def _matches(rows: NDArray[Any], holds: NDArray[np.bool_], idf: Floats, meaning:
 
 def _cues(rows: NDArray[Any], query: Query) -> dict[str, Any]:
     """How likely each passage is to hold an answer, whatever its subject."""
-    signals = {
-        "first_person": np.log1p(rows["first_person"]),
-        "new_terms": np.log1p(rows["new_terms"]),
-        "length": np.log(rows["terms"] + 4),
-    }
+    signals = {"fresh_terms": np.log1p(rows["fresh_terms"]), "length": np.log(rows["terms"] + 4)}
     if not query.about_assistant:
-        # Where replies are far longer than the user's messages, they are mostly not about the user.
-        said = np.bincount(rows["source"], rows["terms"], minlength=ASSISTANT + 1) + 1
-        imbalance = np.clip(np.log(said[ASSISTANT:].sum() / said[USER]) / 1.5, 0, 1)
-        signals["user_said"] = (rows["source"] == USER) * np.float32(imbalance)
+        signals |= {"user_said": rows["source"] == USER, "first_person": np.log1p(rows["first_person"])}
     if query.speaker:
         signals["named_speaker"] = rows["name"] == hash(query.speaker)
     if query.asks_time:
