@@ -19,8 +19,8 @@ SIMILAR = 0.35
 CLOSE = 0.45
 MARGIN = 0.05  # a smaller difference says nothing
 COVERED = 0.4  # the share of a message's terms, by rarity, that makes a match on words alone
-# How far below the best score a passage may fall.
-WIDE, NARROW = 12.0, 7.0
+# The least share of the best match that a passage must have.
+WIDE, NARROW = 0.1, 0.35
 HINT = 1 / 6  # the share of the room for a guess
 
 
@@ -38,7 +38,7 @@ def need(query: Query, ranking: Ranking, is_far: Mask, is_near: Mask, is_users: 
     """`is_far` marks the candidates that could be quoted, and `is_near` those the model has at hand."""
     if not (related(ranking) & is_far).any():
         return None
-    below_best = ranking.scores[is_far].max() - ranking.scores
+    matches, best = ranking.matches, max(ranking.matches[is_far].max(), 0)
     far, near = (ranking.closeness[side].max(initial=0) for side in (is_far, is_near))
     coverage = ranking.rarity @ ranking.holds
     covered, covered_near = (coverage[side].max(initial=0) for side in (is_far, is_near))
@@ -46,17 +46,17 @@ def need(query: Query, ranking: Ranking, is_far: Mask, is_near: Mask, is_users: 
     is_plain_question = query.is_short and query.is_question
 
     if query.looks_back and (query.is_short or far >= near - 2 * MARGIN):
-        return Need(is_far & (below_best <= WIDE), 1, "the message asks about something said earlier")
+        return Need(is_far & (matches >= WIDE * best), 1, "the message asks about something said earlier")
     missing = ranking.holds[ranking.is_exact & ~(ranking.holds & is_near).any(axis=1)].any(axis=0) & is_far
     if not (query.is_question or len(query.terms) > 1 or missing.any()):
         return None  # "thanks" and "continue" match their own earlier copies
-    wanted = is_far & ((below_best <= NARROW) | missing)
-    if (far >= CLOSE and far >= near + MARGIN) or (is_plain_question and far >= max(SIMILAR, near - MARGIN)):
+    wanted = is_far & ((matches >= NARROW * best) | missing)
+    if far >= (max(SIMILAR, near + MARGIN / 2) if is_plain_question else max(CLOSE, near + MARGIN)):
         return Need(wanted, 1, "distant passages match the message better than near ones")
     # An embedder may not know the language, and cues in English cannot fire, so words count for more.
     if adds_words and (covered >= COVERED or not query.is_english):
         return Need(wanted, 1 / 2, "distant passages have words of the message that near ones lack")
     if missing.any():
         return Need(missing, 1 / 4, "the message has a name or number that only distant passages have")
-    hints = wanted & is_users & (ranking.closeness >= max(RELATED, near - 2 * MARGIN))
+    hints = wanted & is_users & (ranking.closeness >= max(RELATED, near - 2 * MARGIN)) & (near < CLOSE)
     return Need(hints, HINT, "the user said something related earlier") if hints.any() else None

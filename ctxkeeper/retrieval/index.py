@@ -112,18 +112,19 @@ class Index:
             self._searches[message, anchor] = self._rank(self._read(message), scope)
         return self._searches.get((message, anchor))
 
-    def rerank(self, search: Search) -> None:
+    def rerank(self, search: Search, among: NDArray[np.bool_]) -> None:
         """Let the reranker, if there is one, adjust the scores of the best candidates."""
         reranker, ranking = self._retriever.reranker, search.ranking
-        if not reranker or search.is_reranked:
+        if not reranker or search.is_reranked or not among.any():
             return
         search.is_reranked = True
         asked = f"{search.query.context} {search.query.said}".strip()
-        texts = [self.corpus.passages[row].text for row in ranking.rows[:RERANKED]]
+        best = ranking.best_first(among)[:RERANKED]
+        texts = [self.corpus.passages[row].text for row in ranking.rows[best]]
         patience = min(TURN_PATIENCE, self._retriever.patience)
         scores = reranker.run(patience, lambda model: models.rerank(model, asked, texts))
         if scores is not None:
-            ranking.scores[: len(texts)] += RERANKER_WEIGHT * (scores - scores.min()) / (scores.std() + 1e-9)
+            ranking.scores[best] += RERANKER_WEIGHT * (scores - scores.min()) / (scores.std() + 1e-9)
 
     def best_sentence(self, search: Search, at: int) -> Span:
         """The part of a candidate that best matches the query."""
@@ -144,10 +145,9 @@ class Index:
             return []
         asked = replace(Query.read(query, "", self.corpus.names, self.corpus.today), about_assistant=True)
         search = self._rank(asked, Scope(count, count, max(4 * limit, MIN_CANDIDATES)))
-        self.rerank(search)
         related = gate.related(search.ranking)
-        order = np.argsort(-search.ranking.scores, kind="stable")
-        spans = [search.spans[at] for at in order if related[at]]
+        self.rerank(search, related)
+        spans = [search.spans[at] for at in search.ranking.best_first(related)]
         return [span for span in spans if not self.corpus.is_outdated(span)][:limit]
 
     def similarity(self, query: str, spans: Sequence[Span]) -> Floats | None:

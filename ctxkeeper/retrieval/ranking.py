@@ -5,7 +5,8 @@ The score is a weighted sum of signals. `benchmarks.ablation` shows what each gr
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ from ctxkeeper.retrieval.terms import is_identifier, terms
 WEIGHTS = {
     "words": (0.0, 0.1),
     "words_around": (0.33, 0.2),
-    "words_in_other_language": (0.3, 0.8),
+    "words_alone": (0.3, 0.8),  # without vectors, or in a language that the embedder may not know
     "identifier": (4.0, 6.0),
     "meaning": (0.3, 0.3),
     "best_sentence": (0.28, 1.05),
@@ -52,14 +53,19 @@ class Dense(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Ranking:
-    """The candidates, best first."""
+    """The candidates, in the order they were said."""
 
     rows: NDArray[np.intp]
     scores: Floats
+    matches: Floats  # the part of the score that is about the query's subject
     closeness: Floats  # of meaning: 0 for the history's average passage, 1 for the query itself
     holds: NDArray[np.bool_]  # for each of the query's terms, which candidates have it
     is_exact: NDArray[np.bool_]  # which of those terms are rare identifiers or numbers
     rarity: Floats  # of each of those terms, as a share of all the query's terms
+
+    def best_first(self, among: NDArray[np.bool_]) -> list[int]:
+        places = np.flatnonzero(among)
+        return cast(list[int], places[np.argsort(self.scores[places], kind="stable")[::-1]].tolist())
 
 
 class Scope(NamedTuple):
@@ -80,31 +86,35 @@ def rank(corpus: Corpus, scope: Scope, query: Query, dense: Dense | None) -> Ran
     if dense:
         cosines = dense.found.cosines[:count]
         meaning[: len(cosines)] = _standard(cosines, dense.found)
-    signals = _matches(rows, holds, idf, meaning) | _cues(rows, query)
+    signals = _matches(rows, holds, idf, meaning)
     if is_exact.any():
         signals["identifier"] = holds[is_exact].any(axis=0)
-    if not query.is_english:  # the embedder may not know the language
-        signals["words_in_other_language"] = signals["words"]
+    if not (dense and len(dense.found.cosines) >= scope.far and query.is_english):
+        signals["words_alone"] = signals["words"]
+    if query.period:
+        signals["in_period"] = _in_period(rows["day"], *query.period)
     weights = _weights(rows, query)
-    scores = np.zeros(count, np.float32)
-    for name, signal in signals.items():
-        scores += np.float32(weights[name]) * signal
+    matches, priors = _weigh(signals, weights), _weigh(_priors(rows, query), weights)
 
     # Sentences are compared for the candidates only. Until then the passage's own vector stands in.
-    rough = scores + weights["best_sentence"] * meaning
+    rough = matches + priors + weights["best_sentence"] * meaning
     far, near = rough[: scope.far], rough[scope.far :]
     best = np.concatenate([_highest(far, scope.candidates), scope.far + _highest(near, NEAR_CANDIDATES)])
-    scores, closeness = scores[best], np.zeros(len(best), np.float32)
+    matches, closeness = matches[best], np.zeros(len(best), np.float32)
     if dense and (embedded := int(best.searchsorted(len(dense.found.cosines)))):
         pieces, starts = piece_vectors([corpus.passages[row] for row in best[:embedded].tolist()])
         cosines = np.maximum.reduceat(np.vecdot(pieces, dense.query), starts)
-        scores[:embedded] += weights["best_sentence"] * _standard(cosines, dense.found)
+        matches[:embedded] += weights["best_sentence"] * _standard(cosines, dense.found)
         cosines = np.maximum(cosines, dense.found.cosines[best[:embedded]])
         closeness[:embedded] = (cosines - dense.found.mean) / max(1 - dense.found.mean, 1e-3)
-    order = np.argsort(scores, kind="stable")[::-1]
     unmatched = (min(len(wanted), MAX_TERMS) - len(idf)) * _idf(np.ones(1), count)[0]
     rarity = idf / max(idf.sum() + unmatched, 1e-6)
-    return Ranking(best[order], scores[order], closeness[order], holds[:, best[order]], is_exact, rarity)
+    return Ranking(best, matches + priors[best], matches, closeness, holds[:, best], is_exact, rarity)
+
+
+def _weigh(signals: dict[str, Any], weights: dict[str, float]) -> Floats:
+    total: Floats = reduce(np.add, (np.float32(weights[name]) * signal for name, signal in signals.items()))
+    return total
 
 
 def _weights(rows: NDArray[Any], query: Query) -> dict[str, float]:
@@ -135,7 +145,7 @@ def _matches(rows: NDArray[Any], holds: NDArray[np.bool_], idf: Floats, meaning:
     }
 
 
-def _cues(rows: NDArray[Any], query: Query) -> dict[str, Any]:
+def _priors(rows: NDArray[Any], query: Query) -> dict[str, Any]:
     """How likely each passage is to hold an answer, whatever its subject."""
     signals = {"fresh_terms": np.log1p(rows["fresh_terms"]), "length": np.log(rows["terms"] + 4)}
     if not query.about_assistant:
@@ -144,11 +154,13 @@ def _cues(rows: NDArray[Any], query: Query) -> dict[str, Any]:
         signals["named_speaker"] = rows["name"] == hash(query.speaker)
     if query.asks_time:
         signals["tells_time"] = rows["tells_time"]
-    if query.period:
-        first, last = query.period
-        days_off = np.maximum(first - rows["day"], rows["day"] - last - 1).clip(0)
-        signals["in_period"] = np.exp(-days_off / TOLD_WITHIN_DAYS) * (1.5 if first == last else 1)
     return signals
+
+
+def _in_period(days: NDArray[np.int32], first: int, last: int) -> Floats:
+    days_off = np.maximum(first - days, days - last - 1).clip(0)
+    nearness: Floats = np.exp(-days_off / TOLD_WITHIN_DAYS, dtype=np.float32) * (1.5 if first == last else 1)
+    return nearness
 
 
 def _highest(scores: Floats, count: int) -> NDArray[np.intp]:

@@ -38,13 +38,12 @@ def recall(view: View, index: Index, room: int) -> Block | None:
     need = gate.need(search.query, search.ranking, is_far, is_at_hand, sources == USER)
     if need is None:
         return None
-    index.rerank(search)
+    index.rerank(search, need.wanted)
     scores = search.ranking.scores
     is_wanted, is_small = need.wanted, room < SMALL_ROOM
     if is_small:
-        is_wanted &= scores >= scores[is_far | (is_near & ~search.asks)].max() - SMALL_ROOM_GAP
-    order = np.argsort(-scores, kind="stable")
-    best = _newest_copies(index, search, order[is_wanted[order]].tolist(), is_near)
+        is_wanted = is_wanted & (scores >= scores[is_far | (is_near & ~search.asks)].max() - SMALL_ROOM_GAP)
+    best = _newest_copies(index, search, search.ranking.best_first(is_wanted), is_near)
     quotes = (
         _not_near(view, index.best_sentence(search, at) if is_small else search.spans[at]) for at in best
     )
@@ -69,9 +68,8 @@ def _may_quote(view: View, index: Index, search: Search, sources: NDArray[np.int
 
 def _newest_copies(index: Index, search: Search, wanted: list[int], is_near: NDArray[np.bool_]) -> list[int]:
     """Words said twice are quoted once, where they were said last, so that the newest value still comes last."""
-    rows = search.ranking.rows
-    passages = [index.corpus.passages[row] for row in rows.tolist()]
-    newest = {passages[at]: at for at in sorted(wanted, key=rows.__getitem__)}
+    passages = [index.corpus.passages[row] for row in search.ranking.rows.tolist()]
+    newest = {passages[at]: at for at in sorted(wanted)}
     near = {passages[at] for at in np.flatnonzero(is_near).tolist()}
     return list(dict.fromkeys(newest[passages[at]] for at in wanted if passages[at] not in near))
 
