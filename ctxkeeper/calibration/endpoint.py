@@ -154,7 +154,7 @@ class Endpoint:
             parts, ending = field(response, "content") or (), field(response, "stop_reason")
             reasoned = any(part.type == "thinking" for part in parts)
         whole = "".join(
-            field(part, "text") for part in parts if field(part, "type") in ("text", "output_text")
+            field(part, "text") or "" for part in parts if field(part, "type") in ("text", "output_text")
         )
         text = whole.rpartition("</think>")[2].partition("<think>")[0].strip()
         usage = self._usage(response)

@@ -11,7 +11,7 @@ import yaml
 
 from ctxkeeper.calibration.fit import Effect, Estimate, Fit
 from ctxkeeper.calibration.prior import Prior
-from ctxkeeper.calibration.results import UNTOUCHED, Result
+from ctxkeeper.calibration.results import UNTOUCHED, WHOLE_CONFIG, Result
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -150,7 +150,8 @@ class Findings:
             arm: [(r, before[r.scene, r.question]) for r in answers if (r.scene, r.question) in before]
             for arm, answers in arms.items()
         }
-        return {arm: _gain(pairs) for arm, pairs in paired.items() if pairs}
+        in_order = sorted(paired, key=lambda arm: arm == WHOLE_CONFIG)
+        return {arm: _gain(paired[arm]) for arm in in_order if paired[arm]}
 
     @property
     def max_prompt_tokens(self) -> int:
@@ -163,13 +164,13 @@ class Findings:
 
     @property
     def delta_star(self) -> int:
-        return _rounded(min(self._reach, self.max_prompt_tokens // 2))
+        return min(self._reach, self.max_prompt_tokens // 2)
 
     @property
     def _reach(self) -> int:
         measured = self.fit.delta_star.value or self.fit.delta_star.low
         unmeasured = self.prior.delta_star or self.context // 4
-        return max(measured if self.fit.curve else unmeasured, SMALLEST_DELTA_STAR)
+        return max(_rounded(measured if self.fit.curve else unmeasured), SMALLEST_DELTA_STAR)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -185,6 +186,14 @@ class Findings:
             self.verdict,
             *(f"{name}: {value} ({note})" for name, value, note in self.headlines),
         ]
+        if self.max_prompt_tokens == self.context:
+            comments.append(
+                "max_prompt_tokens is only the longest length tested. A larger --context may raise it."
+            )
+        if self.delta_star != self._reach:
+            comments.append("delta_star is held to half of max_prompt_tokens.")
+        elif self.delta_star == SMALLEST_DELTA_STAR:
+            comments.append("delta_star is raised to the least in which the policies can work.")
         return "".join(f"# {line}\n" for line in comments) + yaml.safe_dump(self.config, sort_keys=False)
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ctxkeeper.calibration.cost import dollars
 from ctxkeeper.calibration.findings import EFFECTS, Findings, Score, grouped, passes, swept
-from ctxkeeper.calibration.results import UNTOUCHED, Result
+from ctxkeeper.calibration.results import UNTOUCHED, WHOLE_CONFIG, Result
 from ctxkeeper.pages import Axis, Html, Series, figures, line_chart, page, section, table, tag
 
 _STYLE = """
@@ -40,7 +40,7 @@ def render(findings: Findings) -> str:
         f"{len(findings.results):,} questions{errors}; conversations of up to {findings.context:,} tokens."
     )
     cards = findings.headlines
-    if whole := findings.gains.get("whole config"):
+    if whole := findings.gains.get(WHOLE_CONFIG):
         change = f"{whole.untouched.share:.0%} → {whole.score.share:.0%}"
         cards.append(("Distant facts recalled", change, "bare client → calibrated config"))
     return page(
@@ -170,7 +170,7 @@ def _tasks(findings: Findings, full: Sequence[Result]) -> Html:
             tag("h3", task),
             tag("small", f"Short-context control: {controls[task]}", class_="muted"),
             line_chart(
-                [_measured("", _in_bins(answers, 5, 4), "distance", line=True)],
+                [_measured("", _in_bins(answers, 6, 4), "distance", line=True)],
                 _distance_axis("", full),
                 Axis("", (0, 1), format=_percent),
                 size=(310, 160),

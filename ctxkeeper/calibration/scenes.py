@@ -20,6 +20,7 @@ SMALLEST_CONTEXT = 1500
 
 _MESSAGE = 5  # tokens around each message
 _QUESTION = 25  # tokens in a typical question
+_SMALLEST_GAP = 35  # tokens; anything less cannot hold a question and a whole sentence
 _SPACING = 110  # tokens that a fact and its look-alikes need
 
 
@@ -78,7 +79,7 @@ def sweep(context: int, rounds: int) -> list[Layout]:
         layouts.append(Layout(f"round {turn + 1}", context, slots, turn))
         for row, length in enumerate(shorter):
             slots = _spaced([*fixed, *(((fifth + offset) / 5 * length, "depth") for fifth in range(5))])
-            layouts.append(Layout(f"round {turn + 1}", round(length), slots, turn + 2 * row + 2))
+            layouts.append(Layout(f"round {turn + 1}", int(round(length, -1)), slots, turn + 2 * row + 2))
     return layouts
 
 
@@ -110,7 +111,8 @@ class Builder:
     def build(self, layout: Layout, tasks: Sequence[Task]) -> Scene:
         draw = Draw(f"{self.seed} {layout.name} {layout.length} {tasks[0].name}")
         talk = self.filler(draw)
-        chosen = [tasks[(slot + layout.turn) % len(tasks)] for slot in range(len(layout.slots))]
+        shift = int(layout.turn * 0.414 % 1 * len(tasks))  # spreads evenly, however many tasks there are
+        chosen = [tasks[(slot + shift) % len(tasks)] for slot in range(len(layout.slots))]
         items = [task.make(draw) for task in chosen]
         opening = [draw.told(f"At the end I will ask you this. {i.opening}") for i in items if i.opening]
         head = self.count(SYSTEM) + _MESSAGE + self.size(opening)
@@ -143,7 +145,7 @@ class Builder:
     def _fill(self, talk: Iterator[Exchange], tokens: float) -> list[Exchange]:
         """Filler of about that many tokens. The last exchange is shortened to fit."""
         filled: list[Exchange] = []
-        while tokens > 3 * _MESSAGE:
+        while tokens > _SMALLEST_GAP:
             user, assistant = next(talk)
             size = self.size([(user, assistant)])
             if size > tokens:
@@ -158,4 +160,6 @@ class Builder:
         size = self.count(text)
         if size <= tokens:
             return text
-        return text[: int(len(text) * max(tokens, 0) / size)].rsplit(" ", 1)[0].strip() + "..."
+        kept = text[: max(80, int(len(text) * tokens / size))]
+        sentences = kept[: kept.rfind(". ") + 1]
+        return sentences if len(sentences) > len(kept) / 4 else kept
