@@ -23,9 +23,14 @@ _HABIT = one_of(
     "order rent commute study pay choose consider function respond perform thrive like enjoy"
 )
 _TAKE_A_SIDE = one_of(
-    "prefer dislike hate loathe despise detest abhor avoid refuse insist boycott favou?r abstain require "
+    "prefer dislike hate loathe despise detest abhor avoid refuse insist boycott favou?r abstain "
     "(?<!we_)prioriti[sz]e shun steer_clear stay_away opt_for gravitate"
 )
+_OF_THE_MOMENT = one_of(
+    "know understand think see get got remember recall have had mean care mind need feel believe agree do "
+    "even really quite want like say said saw thought knew did made was [a-z]+ed"
+)
+_THIS = one_of("it this that these those the")  # "I can't read the file" is about one thing, now
 _UNPLEASANT = one_of(
     "boring annoying uncomfortable distracting overwhelming unappealing stressful tedious ineffective "
     "unpleasant distressing off-putting irritating repulsive"
@@ -33,7 +38,8 @@ _UNPLEASANT = one_of(
 _AILMENT = one_of(
     "allerg(?:y|ies) intolerance sensitivit(?:y|ies) [a-z]*phobia fear_of diabetes asthma arthritis celiac "
     "coeliac epilepsy adhd autism dyslexia anxiety depression ptsd migraines? eczema ibs insomnia hypertension "
-    "blood_pressure cholesterol disease disorder disability syndrome (?<!race_)condition injury pain sickness "
+    "blood_pressure cholesterol disease disorder disability syndrome "
+    "(?:medical|health|heart|skin|chronic)_condition injury pain sickness "
     "vertigo pacemaker impairment restrictions? (?:bad|weak|sensitive|dry|oily)_(?:back|knees?|skin)"
 )
 _KIN = one_of(
@@ -65,13 +71,14 @@ PREFERENCES = [
     firm(
         "preference",
         I_OR_WE,
-        f"{_TAKE_A_SIDE}(?! to (?:say|admit|bother|ask|break) )",
-        f"would {ADVERBS}(?:rather|prefer|never)",
+        f"{_TAKE_A_SIDE}(?! (?:to (?:say|admit|bother|ask|break)|this|the {WORD} one) )",
+        f"would {ADVERBS}(?:rather|prefer(?! the {WORD} one )|never(?! have ))",
         "have (?:always|never) (?:preferred|liked|enjoyed|hated|been a fan)",
-        f"{NOT} {ADVERBS}(?:stand|bear|care for|care about|believe in|ever|{_HABIT})(?! (?:it|this|that) ,)",
+        f"{NOT} {ADVERBS}(?:stand|bear|like|enjoy|tolerate|care for|care about|believe in|ever)(?! {_THIS} ,)",
+        f"{NOT} {ADVERBS}{_HABIT}(?! {_THIS} )",
         "(?:can'?t|cannot) have",
         f"(?:will |can )?(?:only|exclusively|strictly|never|always|no longer) (?:ever )?{ADVERBS}"
-        f"(?:want|need|follow|trust|feel comfortable|{_HABIT})",
+        f"(?:want|follow|trust|feel comfortable|{_HABIT})(?! (?:there|here|this|that) )",
         f"(?:get|feel|become) {ADVERBS}(?:uncomfortable|nauseous|dizzy|claustrophobic|(?:motion|car|sea) ?sick)",
         "(?:try|need|have|tend|want|like|choose) to (?:avoid|stay away|steer clear|stick)",
         f"must (?:avoid|have (?!got|been|[a-z]+ed ){WORD})",
@@ -80,6 +87,7 @@ PREFERENCES = [
         "(?:diet|lifestyle|kosher|halal|regimen|routine)",
         f"find {up_to(8)}{_UNPLEASANT}",
         f"have {up_to(5)}(?:preference|aversion|dislike|distaste|disdain|hatred|objection|tolerance|bias)",
+        f"have {up_to(3)}(?:policy|rule|principle|stance) (?:against|of|that|to)",
         "have (?:no|zero|little|absolutely no) (?:interest|desire|patience)",
     ),
     firm(
@@ -97,7 +105,13 @@ PREFERENCES = [
         f"{up_to(20)}(?:, )?(?:and|but) {ADVERBS}"
         "(?:prefer|dislike|refuse|avoid|(?:cannot|can'?t) (?:stand|tolerate)|will only)",
     ),
-    loose("preference", "^, i ", f"{ADVERBS}{NOT} {ADVERBS}want"),
+    loose(
+        "preference",
+        f"^, i {ADVERBS}",
+        f"{NOT} {ADVERBS}want",
+        f"(?:don'?t|do not|won'?t|will not|never|only) (?!{_OF_THE_MOMENT} ){WORD} (?!{_THIS} ){WORD}",
+        f"(?:find|require) (?!{_THIS} |an? ){WORD}",
+    ),
     firm("preference", " my ", f"{up_to(1)}(?:favou?rite|preferred) {up_to(3)}(?:is|are)", "preference is"),
     loose(
         "preference",
@@ -110,7 +124,7 @@ PREFERENCES = [
         "(?:usually|normally|typically|generally|mostly|rarely|seldom) [a-z]+|tend to",
         "find it (?:hard|difficult|easier)|struggle (?:with|to)|believe in(?! (?:you|us) )|thrive|care about",
         f"(?:get|feel|become) {ADVERBS}(?:anxious|nervous|bored|distracted|overwhelmed|headaches|migraines)",
-        f"(?:want|need) {WORD} {up_to(7)}(?:only|without|under|no more than|at most)",
+        f"(?:want|need) {WORD} {up_to(7)}(?:only|without|under|no more than|at most|everywhere|due to)",
         f"am {ADVERBS}(?:a {up_to(1)}fan|passionate about|fascinated by|obsessed with|into|drawn to)",
     ),
     loose(
@@ -120,7 +134,8 @@ PREFERENCES = [
         "(?:important to|matters? to|bores|annoys|bothers) me",
         "not (?:my thing|for me|an option)|deal-?breaker|no-go|non-negotiable|(?:a must|essential) for me",
         "(?:makes?|gives?) me (?:sick|ill|nauseous|anxious|uncomfortable|(?:a )?(?:headaches?|migraines?|rash))",
-        f"so i {ADVERBS}(?:need (?:an?|something)|can only|cannot|can'?t)",
+        f"(?:because of|due to) (?:my|an?) {up_to(6)}, i (?:need|require|must|can only|have to)",
+        f"so i {ADVERBS}(?:need (?:an?|something)|require|can only|cannot|can'?t)",
     ),
 ]
 
@@ -130,13 +145,15 @@ PERSONAL = [
         I_AM,
         f"(?:not |no longer )?(?:an? )?(?!getting ){up_to(1)}{_IDENTITY}",
         r"\d+ years old|\d\d ,|an? \d+[- ]years?[- ]old",
-        f"on {up_to(4)}(?:diet|budget|medication|visa|thinners)|in a wheelchair|unable to {_HABIT}",
+        f"on {up_to(4)}(?:diet|budget|medication|visa|thinners)|in a wheelchair",
+        f"unable to (?:climb|stand|sit|{_HABIT})(?! {_THIS} )",
         "(?:based|located|living) in|from(?! the )|called|named",
     ),
     firm(
         "personal",
         I_OR_WE,
-        f"(?:have|(?:was|have been) diagnosed with) (?!been |[a-z]+ed ){up_to(6)}{_AILMENT}",
+        "(?:have|(?:was|have been) diagnosed with) "
+        f"(?!been |[a-z]+ed |{up_to(3)}(?:about|regarding) ){up_to(6)}{_AILMENT}",
         f"suffer from|live (?:in|on|at|near|alone|with)|work (?:as|at|for) {WORD}|go by|use a wheelchair",
         "(?:have )?(?:just |recently )?(?:moved|relocated) to",
         rf"have (?:got )?(?:an?|one|two|three|four|five|no|\d+) {up_to(2)}(?:{_KIN}|budget)",
@@ -153,7 +170,7 @@ PERSONAL = [
         "personal",
         I_OR_WE,
         f"am an? (?!(?:bit|little|lot|tad|big|huge|part) ){WORD}",
-        "own|drive an?|speak|grew up|was born|work (?:in|from)",
+        "own|drive an?|speak|grew up|was born|work (?:in|from|nights|remotely|[a-z]+[- ]time)",
         f"(?:don'?t|do not) (?:have|own) an? (?!(?:clue|lot|specific|particular) ){WORD}",
     ),
     loose(

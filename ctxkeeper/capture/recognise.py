@@ -10,6 +10,7 @@ from ctxkeeper.capture.personal_cues import PERSONAL, PREFERENCES
 from ctxkeeper.capture.rule_cues import DECISIONS, RULES
 
 LONGEST_STATEMENT = 700  # characters
+LONGEST_PAIR = 250
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +31,13 @@ _REWRITES = [
 ]  # fmt: skip
 _IS_ENGLISH = re.compile(r" (?:the|to|and|you|my|is|of|for|with|that|it|this) ")
 _SUPPOSES = re.compile(
+    r"(?<!always)(?<!never)(?<! not)(?<!n't)"
     r" (?:what if|suppose|supposing|imagine|pretend|hypothetically|let'?s say|assume|assuming|in a world"
     r"|if i (?:were|was|had|said|told)|role-?play)\b"
-    r"|^, (?:say|if) (?!i (?:ever )?(?:ask|say|type|request) |you |possible |there |an? |the )"
+    r"|^, say |^, if (?!possible )[^,]*, (?:i|we) would "
 )
 _NOT_ASSERTED = re.compile(
-    r" (?:if|whether|unless|wish|said|says|told \w+|tells \w+|claims?|thinks|wrote|maybe|perhaps)(?: [^,]*)?$"
+    r" (?:if|why|whether|unless|wish|said|says|told \w+|tells \w+|claims?|thinks|wrote|maybe|perhaps)(?: [^,]*)?$"
     r"| (?:do|did|should|can|could|would|will|shall|may|must|am|have|when|where|how|what|until|before|(?<!would )like)$"
 )
 _ASKS = re.compile(
@@ -49,7 +51,7 @@ _GIVES_REASON = re.compile(r" (?:since|because|as|given|considering|knowing|mind
 _ONE_OFF = re.compile(r" (?:this (?:time|once|one)|for now|just now|today|tonight|for the moment|yet) ")
 _HEDGED = re.compile(r" i (?:think|guess) i ")
 _POINTS_BACK = re.compile(
-    r" (?:them|those)\b(?! (?:who|that|with) )|\b(?:do|use|eat|avoid|hate|stand|to) (?:it|that)\W*$"
+    r".{0,35} (?:(?:them|those)\b(?! (?:who|that|with) )|(?:do|use|eat|avoid|hate|stand|to) (?:it|that)\W*$)"
 )
 
 
@@ -63,30 +65,31 @@ def statements(text: str) -> list[Statement]:
             antecedent = (start, end)
             continue
         # "Always avoid them" says nothing without the sentence that it points back to.
-        if (
-            antecedent
-            and start - antecedent[1] == 1
-            and end - antecedent[0] < 250
-            and _POINTS_BACK.search(wording, 0, 40)
-        ):
+        is_close = antecedent and start - antecedent[1] == 1 and end - antecedent[0] <= LONGEST_PAIR
+        if antecedent and is_close and _POINTS_BACK.match(wording):
             start = antecedent[0]
         found.append(Statement(start, end, cue.kind, cue.firm))
         antecedent = None
     return found
 
 
-def _cue_in(wording: str) -> Cue | None:
-    sentence = ", " + " ".join(wording.lower().lstrip("-•¡").rstrip(".!?。！？").split()) + " ,"
+def _plain(wording: str) -> str:
+    """The sentence in the form that cues are written for."""
+    sentence = " " + " ".join(wording.lower().lstrip("-•¡").rstrip(".!?。！？").split())
     for old, new in _REWRITES:
         sentence = sentence.replace(old, new)
+    return f",{sentence} ,"
+
+
+def _cue_in(wording: str) -> Cue | None:
+    sentence = _plain(wording)
     question = "？" in wording or ("?" in wording and "://" not in wording)
     for cue in _ENGLISH:
         if cue.firm or not question:
             match = cue.pattern.search(sentence)
             if match and _is_asserted(cue, match, question=question):
-                return (
-                    cue._replace(firm=False) if cue.kind == "decision" and _HEDGED.search(sentence) else cue
-                )
+                is_hedged = cue.kind == "decision" and _HEDGED.search(sentence)
+                return cue._replace(firm=False) if is_hedged else cue
     if question or _IS_ENGLISH.search(sentence) or ASKS_OR_SUPPOSES.search(sentence):
         return None
     return next((cue for cue in OTHER_LANGUAGES if cue.pattern.search(sentence)), None)
@@ -106,4 +109,4 @@ def _is_asserted(cue: Cue, match: re.Match[str], *, question: bool) -> bool:
         return True
     if _ASKS.match(clause):
         return bool(_ASKS_POLITELY.match(clause) or _GIVES_REASON.search(before))
-    return bool(_ASKS.search(sentence))  # a statement, with the question in another clause
+    return start == 1 or bool(_ASKS.search(sentence))  # a statement, and then a question

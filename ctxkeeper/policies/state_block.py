@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from pydantic import BeforeValidator
 
 from ctxkeeper import budget
-from ctxkeeper.blocks import Block, Line
+from ctxkeeper.blocks import PINNED_HEADING, Block, Line
 from ctxkeeper.capture import Extractor
 from ctxkeeper.facts import Fact
 from ctxkeeper.policies.base import Policy
@@ -39,7 +39,8 @@ class StateBlock(Policy):
         return view.turn.captured
 
     def propose(self, view: View, room: int) -> Sequence[Block]:
-        frame = view.frame_tokens("state")
+        heading = PINNED_HEADING if view.turn.pinned else None
+        frame = view.frame_tokens("state", heading)
         pinned = _fitting(view, view.turn.pinned, room - frame)
         lines = [line for fact, line in pinned if not view.holds(fact)]
         share = view.share(self.name, self.max_tokens) - frame - sum(line.tokens for _, line in pinned)
@@ -47,7 +48,8 @@ class StateBlock(Policy):
             lines += captured_lines(
                 view, share, min(share, room - frame - sum(line.tokens for line in lines))
             )
-        return [view.block("state", lines, "these facts were new, changed or beyond Δ*")] if lines else []
+        reason = "these facts were new, changed or beyond Δ*"
+        return [view.block("state", lines, reason, heading=heading)] if lines else []
 
     def may_have_acted(self, view: View, end: int) -> bool:
         return bool(view.turn.pinned) or view.transcript.starts[end] > view.delta_star
