@@ -2,17 +2,16 @@
 
 import threading
 from collections import deque
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from ctxkeeper.capture import Captured
 from ctxkeeper.correction import Sent
 from ctxkeeper.formats.json import Json, as_text, markers
 from ctxkeeper.layout import Layout
+from ctxkeeper.quoter import Quoter
 from ctxkeeper.reader import Items, Reader
 from ctxkeeper.store.base import Opened
 from ctxkeeper.text import digest
-from ctxkeeper.tokens import Count
 from ctxkeeper.transcript import Message, Transcript
 
 if TYPE_CHECKING:
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 _COMPARED_AT_ONCE = 256
 _BYTES_PER_MESSAGE, _BYTES_PER_TOKEN = 1_500, 8
 _FRAME_TOKENS = 64  # a message with no more guessed than this holds no media
-_SHORT_TEXT = 4_096  # characters
 
 
 class Scope(NamedTuple):
@@ -51,7 +49,7 @@ class Branch:
         self.sent: Sent | None = None  # the size of the last request
         self.captured = Captured(self.transcript)
         self.index: Index | None = None
-        self.count = _remembering(scope.reader.meter.count)
+        self.quoter = Quoter(self.transcript, scope.reader.meter.count)
         self.guessed = [0]  # like `Transcript.starts`, for the tokens that are not plain text
         self._media_bytes = [0]
 
@@ -118,6 +116,7 @@ class Branch:
         if self.index:
             self.index.truncate(length)
         self.captured.truncate(length)
+        self.quoter.forget_quotes()
         self.transcript.truncate(length)
         del (
             self.items[length:],
@@ -131,9 +130,3 @@ class Branch:
 
 def chained(node: str, message_digest: bytes) -> str:
     return digest(node, message_digest).hex()
-
-
-def _remembering(count: Count) -> Count:
-    """Facts and quotes are counted again and again; long texts are not worth holding on to."""
-    cached = lru_cache(maxsize=4_096)(count)
-    return lambda text: cached(text) if len(text) <= _SHORT_TEXT else count(text)

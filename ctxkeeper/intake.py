@@ -131,7 +131,7 @@ class Intake:
                 opening=opening,
                 room=room,
                 profile=known,
-                count=branch.count,
+                quoter=branch.quoter,
                 pins=conversation.pins,
                 pinned=conversation.pins.current(self._config.facts),
                 captured=branch.captured.facts,

@@ -8,7 +8,7 @@ from itertools import pairwise
 from ctxkeeper.blocks import Block
 from ctxkeeper.facts import Fact, Pins
 from ctxkeeper.report import FactStatus, Segment
-from ctxkeeper.ruler import Copies, Ruler
+from ctxkeeper.ruler import Ruler
 from ctxkeeper.view import View, value_digest
 
 
@@ -51,10 +51,6 @@ class Measures:
         return (opening, *front, *self._archived(), *history)
 
     @cached_property
-    def _copies(self) -> Copies:
-        return self.outgoing.copies()
-
-    @cached_property
     def _new_from(self) -> int:
         rewrite = self.outgoing.layout.rewrite
         return rewrite.parent[0] + 1 if rewrite.parent and rewrite.prefix_kept else 0
@@ -62,10 +58,10 @@ class Measures:
     def _status(self, fact: Fact) -> FactStatus:
         if fact.span:
             before = self.incoming.distance(fact.span)
-            found = [self.outgoing.distance(fact.span), self._copies.distance(fact.span)]
+            found = [self.outgoing.distance(fact.span), self.outgoing.copies().distance(fact.span)]
         else:
             before = self.incoming.find(View.sought(fact), 0)
-            value, stated = self._copies.facts.get(fact.key, ("", None))
+            value, stated = self.outgoing.copies().facts.get(fact.key, ("", None))
             found = [
                 self.outgoing.find(View.sought(fact), 0),
                 stated if value == value_digest(fact) else None,

@@ -32,21 +32,25 @@ class Opening:
 class Copies:
     """The distances of the copies that our blocks hold."""
 
-    _quotes: dict[tuple[int, int], list[tuple[Span, int]]] = field(default_factory=dict)
+    _quotes: dict[int, list[tuple[Span, int]]] = field(default_factory=dict)
     facts: dict[str, tuple[str, int]] = field(default_factory=dict)  # key -> newest value's digest, distance
 
     def add(self, line: Line, distance: int) -> None:
         if line.span:
-            self._quotes.setdefault(line.span[:2], []).append((line.span, distance))
+            self._quotes.setdefault(line.span.message, []).append((line.span, distance))
         if line.fact and distance <= self.facts.get(line.fact[0], ("", distance))[1]:
             self.facts[line.fact[0]] = (line.fact[1], distance)
 
     def distance(self, span: Span) -> int | None:
-        quotes = self._quotes.get(span[:2])
+        quotes = self._quotes.get(span.message)
         if not quotes:
             return None
         return min(
-            (far for quote, far in quotes if quote.start <= span.start and span.end <= quote.end),
+            (
+                far
+                for quote, far in quotes
+                if quote.start <= span.start and span.end <= quote.end and quote.part == span.part
+            ),
             default=None,
         )
 
@@ -67,6 +71,7 @@ class Ruler:
         self.layout = layout
         self.first = max(layout.cut.start, floor)
         self._count = count
+        self._copies: dict[int | None, Copies] = {}
         self._carried = sum(messages[position].tokens for position in layout.cut.carried)
         self._lead = 0 if layout.cut.lead is None else messages[layout.cut.lead].tokens
         self._behind_front = self._lead + self.behind(self.first - 1) - layout.inserted.at(2 * self.first - 1)
@@ -113,7 +118,10 @@ class Ruler:
         return None
 
     def copies(self, within: int | None = None) -> Copies:
-        copies = Copies()
+        """The copies in the blocks that end within that distance, or in all of them."""
+        if within in self._copies:
+            return self._copies[within]
+        copies = self._copies[within] = Copies()
         for block, behind in self._blocks():
             if within is not None and behind > within:
                 break

@@ -82,7 +82,7 @@ def _entries(view: View, position: int, size: int) -> Iterator[str]:
     message = view.transcript.messages[position]
     for number, part in enumerate(message.parts if message.role != "system" else ()):
         span = Span(position, number, 0, len(part.text))
-        if part.kind in ("call", "result") and (line := view.recount(span, min(TOOL_EXCERPT_TOKENS, size))):
+        if part.kind in ("call", "result") and (line := view.excerpt(span, min(TOOL_EXCERPT_TOKENS, size))):
             yield f"{line.text} (call of {part.tool})" if part.kind == "call" else line.text
         elif part.kind == "text":
             text = view.turn.pins.without_forgotten(part.text)

@@ -12,7 +12,8 @@ from ctxkeeper.facts import Fact, Pins
 from ctxkeeper.layout import Cut, Layout
 from ctxkeeper.models import Profile
 from ctxkeeper.question import Ends, questions
-from ctxkeeper.ruler import Opening, Ruler
+from ctxkeeper.quoter import Quoter
+from ctxkeeper.ruler import Copies, Opening, Ruler
 from ctxkeeper.text import digest
 from ctxkeeper.tokens import Count, fitting_length
 from ctxkeeper.transcript import Message, Span, Transcript
@@ -36,7 +37,7 @@ class Turn:
     opening: Opening
     room: Room
     profile: Profile
-    count: Count
+    quoter: Quoter
     pins: Pins
     pinned: tuple[Fact, ...]
     captured: Sequence[Fact]  # oldest first; forgotten ones are still among them
@@ -44,6 +45,10 @@ class Turn:
     takes_insertion: bool
 
     @property
+    def count(self) -> Count:
+        return self.quoter.count
+
+    @cached_property
     def newest(self) -> Message:
         return self.transcript.messages[self.anchor]
 
@@ -64,7 +69,7 @@ class Turn:
         half = QUERY_CHARACTERS // 2
         return " ".join(dict.fromkeys(filter(None, self.questions))) or f"{text[:half]} {text[-half:]}"
 
-    @property
+    @cached_property
     def side(self) -> Place:
         """Our text leaves the user's words last, unless they would push it out of Δ* or imitate it."""
         is_long = self.newest.tokens > self.room.delta_star * budget.LONG_MESSAGE
@@ -98,20 +103,20 @@ class View:
         self._reach = max(self.delta_star, trailing + self.delta_star // 2)
         self.spare = self._reach - trailing - turn.newest.tokens * (turn.side == "before")
         """The part of Δ* that no policy has taken on this turn."""
-        self._copies = ruler.copies(within=self._reach)
+        self._accepted = Copies()
         self.near_from = ruler.first_within(self._reach - pushed)
         """Earlier messages are beyond Δ*, later ones are within it, and this one may straddle it."""
 
     def is_near(self, span: Span) -> bool:
         """Whether these words, or a copy, will be within Δ* in the request that leaves."""
-        if span.message > self.near_from and span[:2] not in self.ruler.layout.stubbed:
+        position, layout = span.message, self.ruler.layout
+        if position > self.near_from and span[:2] not in layout.stubbed:
             return True
-        if span.message == self.turn.anchor and self.turn.side == "before":
+        if position == self.turn.anchor and self.turn.side == "before":
             return True
-        is_on_the_edge = span.message == self.near_from or span.message == self.ruler.layout.cut.lead
-        return (is_on_the_edge and self._within(self.ruler.distance(span))) or self._within(
-            self._copies.distance(span)
-        )
+        if position in (self.near_from, layout.cut.lead) and self._within(self.ruler.distance(span)):
+            return True
+        return self._within(self._copies.distance(span)) or self._within(self._accepted.distance(span))
 
     def holds(self, fact: Fact) -> bool:
         """Whether the fact's current value will be within Δ*, and be the newest value of its key."""
@@ -119,7 +124,7 @@ class View:
             return self.is_near(fact.span)
         if fact.kind == "pinned" and self.turn.newest.has("echo"):
             return False  # an imitation of our state block must not get the last word
-        value, stated = self._copies.facts.get(fact.key, ("", None))
+        value, stated = self._accepted.facts.get(fact.key) or self._copies.facts.get(fact.key, ("", None))
         if value == value_digest(fact) and self._within(stated):
             return True
         found = self.ruler.find(self.sought(fact), self.near_from)
@@ -135,23 +140,13 @@ class View:
 
     def line(self, text: str, source: str = "", span: Span | None = None) -> Line:
         """An entry for a block: any text, behind a label that says where it comes from."""
-        entry = blocks.entry(text, source)
-        return Line(entry, self.count(entry + "\n"), span)
+        return self.turn.quoter.line(text, source, span)
 
     def quote(self, span: Span, max_tokens: int | None = None, source: str | None = None) -> Line:
         """The history's words, labelled with who said them and when. Too long a text loses its middle."""
-        text, source = self.transcript.text(span), source or self.source(span)
-        if max_tokens is None or fitting_length(text, max_tokens, self.count) == len(text):
-            return self.line(text.strip(), source, span)
-        start = fitting_length(text, max_tokens * 2 // 3, self.count)
-        end = len(text) - fitting_length(text, max_tokens // 3 - 3, self.count, from_end=True)
-        return self.line(
-            f"{text[:start].strip()} […] {text[max(start, end) :].strip()}",
-            source,
-            span._replace(end=span.start + start),
-        )
+        return self.turn.quoter.quote(span, max_tokens, source)
 
-    def recount(self, span: Span, room: int) -> Line | None:
+    def excerpt(self, span: Span, room: int) -> Line | None:
         """A quote of at most `room` tokens, label included, with any forgotten fact struck out."""
         line = self.quote(span, max(room - LABEL_TOKENS, LABEL_TOKENS))
         if self.is_forgotten(text := self.transcript.text(span)):
@@ -166,7 +161,7 @@ class View:
         for span in spans:
             text = self.transcript.text(span).strip()
             if text and text not in chosen:
-                line = self.recount(span, longest)
+                line = self.excerpt(span, longest)
                 if not line or line.tokens > room:
                     break
                 chosen[text] = span, line
@@ -174,10 +169,8 @@ class View:
         return [line for _, line in sorted(chosen.values(), key=lambda pair: pair[0])]
 
     def source(self, span: Span) -> str:
-        part = self.transcript.part(span)
-        call = self.transcript.call_of(span.message, part) if part.kind == "result" else None
-        speaker = f"tool {call.tool[:64]}" if call else self.transcript.speaker(span)
-        return blocks.label(speaker, self.transcript.turns[span.message])
+        """The label that says who said these words, and when."""
+        return self.turn.quoter.source(span)
 
     def state(self, fact: Fact) -> Line:
         """The entry that restates a fact."""
@@ -208,7 +201,7 @@ class View:
         if block.place != "front":
             self.spare -= block.tokens
             for line in block.lines:
-                self._copies.add(line, -self._pushed)
+                self._accepted.add(line, -self._pushed)
 
     @staticmethod
     def sought(fact: Fact) -> str:
@@ -217,6 +210,10 @@ class View:
             fact.kind == "system" or len(fact.text.split(maxsplit=DISTINCTIVE_WORDS)) >= DISTINCTIVE_WORDS
         )
         return fact.text if is_distinctive else f"{fact.key}: {fact.text}"
+
+    @cached_property
+    def _copies(self) -> Copies:
+        return self.ruler.copies(within=self._reach)
 
     def _within(self, distance: int | None) -> bool:
         return distance is not None and distance + self._pushed <= self._reach

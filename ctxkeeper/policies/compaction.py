@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 from pydantic import BeforeValidator, Field
 
 from ctxkeeper.policies.base import Policy
-from ctxkeeper.settings import Settings, Tokens
+from ctxkeeper.settings import OnOrOff, Settings, Tokens
 from ctxkeeper.view import View
 
 EARLY = 0.85  # of the budget; past it, a user turn takes the cut that would otherwise fall in a tool loop
@@ -31,9 +31,7 @@ class Compaction(Policy):
         tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
     ] = ()
     """Tools whose calls and output are never cleared. They are still archived with their turn."""
-    summarize: Annotated[
-        Summarize | None, BeforeValidator(lambda on: {} if on is True else None if on is False else on)
-    ] = None
+    summarize: Annotated[Summarize | None, OnOrOff] = None
     """Ask a model to summarise what a cut archives. `true`, or its settings."""
 
     def is_due(self, view: View, size: int) -> bool:

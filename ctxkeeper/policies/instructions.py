@@ -84,7 +84,7 @@ class Task(Policy):
         lines = []
         for fact in self.tracks(view):
             assert fact.span
-            line = view.recount(fact.span, room)
+            line = view.excerpt(fact.span, room)
             if line and line.span:
                 room -= line.tokens
                 # A shortened task counts as held for as long as its first words are near.
