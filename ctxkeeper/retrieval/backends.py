@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -31,6 +32,8 @@ def fetch_onnx(name: str) -> list[str]:
 
 
 def open_onnx(tokenizer_path: str, model_path: str) -> Embed:
+    # Its telemetry reports to Microsoft, from a thread that a forked child waits for forever at exit.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
     from tokenizers import Tokenizer
 

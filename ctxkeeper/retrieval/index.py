@@ -12,7 +12,7 @@ from ctxkeeper.retrieval.choices import Choices
 from ctxkeeper.retrieval.corpus import Corpus, Shared
 from ctxkeeper.retrieval.dense import TURN_PATIENCE, Vectors, piece_vectors
 from ctxkeeper.retrieval.models import Floats, unit
-from ctxkeeper.retrieval.query import Query
+from ctxkeeper.retrieval.query import Query, gist
 from ctxkeeper.retrieval.ranking import Dense, Ranking, Scope, rank
 from ctxkeeper.retrieval.statements import Statements
 from ctxkeeper.retrieval.terms import terms
@@ -176,8 +176,8 @@ class Index:
 
     def _embed(self, query: Query) -> Floats | None:
         if self._vectors and query not in self._embedded:
-            vector = self._vectors.embed_query(query.text)
-            context = self._vectors.embed_query(query.context) if query.context else None
+            vector = self._vectors.embed_query(gist(query.text))
+            context = self._vectors.embed_query(gist(query.context)) if query.context else None
             if vector is not None and context is not None:
                 vector = unit(vector + CONTEXT_WEIGHT * context)
             self._embedded[query] = vector

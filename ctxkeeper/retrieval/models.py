@@ -27,10 +27,12 @@ _PROBE = "A fixed sentence, whose vector tells one embedder from another."
 class Loader(Generic[T]):
     """Loads a model on a thread of its own, so that no caller waits past its time limit."""
 
-    def __init__(self, load: Callable[[Worker], T], retry_seconds: float = RETRY_SECONDS) -> None:
+    def __init__(
+        self, load: Callable[[], T], retry_seconds: float, fetch: Callable[[], object] = tuple
+    ) -> None:
         self.model: T | None = None
         self.failure = ""
-        self._load = load
+        self._load, self._fetch = load, fetch
         self._retry_seconds = retry_seconds
         self._guard = Worker()
         self._thread: threading.Thread | None = None
@@ -56,7 +58,9 @@ class Loader(Generic[T]):
 
     def _run(self) -> None:
         try:
-            self.model, self.failure = self._load(self._guard), ""
+            self._fetch()  # a download, which an exit or a fork need not wait for
+            with self._guard.step():
+                self.model, self.failure = self._load(), ""
         except Exception as error:
             self.failure, self._next_try = _cause(error), time.monotonic() + self._retry_seconds
 
@@ -126,12 +130,12 @@ def embedder(choice: str | Embed) -> Model[Embedding]:
     if isinstance(choice, str):
         loader = _named_embedder(choice)
     else:
-        loader = Loader(lambda _: Embedding.probe(name_of(choice), choice, choice), retry_seconds=0)
+        loader = Loader(lambda: Embedding.probe(name_of(choice), choice, choice), retry_seconds=0)
     return Model(loader, "embedder", "retrieval is lexical only")
 
 
 def reranker(choice: str | Rerank) -> Model[Rerank]:
-    loader = _named_reranker(choice) if isinstance(choice, str) else Loader(lambda _: choice)
+    loader = _named_reranker(choice) if isinstance(choice, str) else Loader(lambda: choice, 0)
     return Model(loader, "reranker", "passages are ranked without it")
 
 
@@ -146,20 +150,20 @@ def unit(vectors: Floats) -> Floats:
 
 @cache  # every Keeper in the process shares one copy of a named model
 def _named_embedder(name: str) -> Loader[Embedding]:
-    def load(guard: Worker) -> Embedding:
-        if not is_onnx(name):
-            return Embedding.probe(name, *backends.open_sentence_transformer(name))
-        files = backends.fetch_onnx(name)
-        with guard.paused():
-            embed = backends.open_onnx(*files)
-            return Embedding.probe(name, embed, embed)
+    if not is_onnx(name):
+        return Loader(lambda: Embedding.probe(name, *backends.open_sentence_transformer(name)), RETRY_SECONDS)
+    fetch = cache(lambda: backends.fetch_onnx(name))
 
-    return Loader(load)
+    def load() -> Embedding:
+        embed = backends.open_onnx(*fetch())
+        return Embedding.probe(name, embed, embed)
+
+    return Loader(load, RETRY_SECONDS, fetch)
 
 
 @cache
 def _named_reranker(name: str) -> Loader[Rerank]:
-    return Loader(lambda _: backends.open_cross_encoder(name))
+    return Loader(lambda: backends.open_cross_encoder(name), RETRY_SECONDS)
 
 
 def _checked(output: object, shape: tuple[int, ...]) -> Floats:

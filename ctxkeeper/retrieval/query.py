@@ -7,9 +7,9 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ctxkeeper.retrieval import dates
+from ctxkeeper.retrieval import dates, splitting
 from ctxkeeper.retrieval.passages import Header
-from ctxkeeper.retrieval.terms import terms
+from ctxkeeper.retrieval.terms import STOP_WORDS, terms
 
 _ASSISTANT = re.compile(
     r"\b(?:you (?:also |had |once )?(?:\w+[^\We]ed|said|told|gave|wrote|made|sent|chose|came up)|did you"
@@ -40,10 +40,12 @@ _FOLLOWS_UP = re.compile(
 _FOLLOW_UP_TERMS = 2
 _CONTEXT_CHARACTERS = 300
 _SHORT_BYTES = 160
+GIST_CHARACTERS = 200
 _ENGLISH = re.compile(
     r"\b(?:the|and|you|your|my|what|how|this|that|it|for|with|of|to|is|are|can|did|please|thanks?|i['’]\w+)\b",
     re.I,
 )
+_WORD = re.compile(r"[^\s!-/:-@\[-`{-~’]{1,24}")  # not \w, which would break words at their vowel signs
 _QUESTION_MARK = re.compile("[?？؟]")
 
 
@@ -97,3 +99,25 @@ class Query:
 
 def _looks_back(text: str) -> bool:
     return bool(_MEMORY.search(text) or _ASKS_FACT.search(text))
+
+
+def gist(text: str) -> str:
+    """What is embedded for a message. The user waits for this, and the time grows with the length.
+
+    A long message keeps its content words, in order: those of its questions first, then the longest.
+    """
+    if len(text) <= GIST_CHARACTERS:
+        return text
+    worth: dict[str, tuple[bool, int]] = {}
+    for start, end in splitting.sentences(text):
+        asks = bool(_QUESTION_MARK.search(text, start, end))
+        for word in _WORD.findall(text[start:end].casefold()):
+            if word not in STOP_WORDS and (asks or word not in worth):
+                worth[word] = asks, len(word)
+    left = GIST_CHARACTERS
+    kept = {
+        word
+        for word in sorted(worth, key=worth.__getitem__, reverse=True)
+        if (left := left - len(word) - 1) >= 0
+    }
+    return " ".join(word for word in worth if word in kept) or text[:GIST_CHARACTERS]

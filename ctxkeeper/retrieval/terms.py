@@ -5,7 +5,7 @@ import unicodedata
 
 from Stemmer import Stemmer
 
-_STOP_WORDS = frozenset(
+STOP_WORDS = frozenset(
     """a about all also am an and any are as at be been being but by can could d did do does for from had has
     have he her here him his how i if in into is it its just ll m me my no not of on or our out re s she should
     so some t than that the their them there these they this those to too up ve very was we were what when
@@ -54,9 +54,7 @@ def terms(text: str) -> set[str]:
         for name in _IDENTIFIER.findall(" ".join([word for word in folded.split() if not word.isalpha()])):
             found.update((name, name.replace("\\", "/").rpartition("/")[2]))
     # A stemmer is cheap to make and unsafe to share between threads.
-    found.update(
-        Stemmer("english", 0).stemWords([_IRREGULAR.get(word, word) for word in words - _STOP_WORDS])
-    )
+    found.update(Stemmer("english", 0).stemWords([_IRREGULAR.get(word, word) for word in words - STOP_WORDS]))
     return found
 
 

@@ -3,12 +3,14 @@
 import atexit
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from weakref import WeakSet
 
 FORK_WAIT_SECONDS = 5.0
-EXIT_WAIT_SECONDS = 0.5
+EXIT_WAIT_SECONDS = 10.0
+_IDLE_SECONDS = 0.25
 
 Job = Callable[[], bool]
 """Does one short step, raises nothing, and says whether more remain."""
@@ -44,6 +46,14 @@ class Worker:
         finally:
             if is_held:
                 stepping.release()
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Gives work on another daemon thread the same protection as a job's step."""
+        with self.paused():
+            if _exiting.is_set():
+                raise SystemExit  # ends that thread quietly
+            yield
 
     def _pause(self, timeout: float) -> bool:
         # Locks are not fair. Waiting inside the turnstile stops a busy thread from going round again first.
@@ -96,9 +106,14 @@ def _after_fork_in_child() -> None:
 def _stop() -> None:
     """Python ends a daemon thread by unwinding its stack, which aborts the process inside C++ code."""
     _exiting.set()
+    deadline = time.monotonic() + EXIT_WAIT_SECONDS
     for worker in list(_workers):
-        with worker.paused(EXIT_WAIT_SECONDS):
-            pass
+        is_computing = True
+        while is_computing and time.monotonic() < deadline:
+            used = time.process_time()
+            with worker.paused(_IDLE_SECONDS) as is_paused:
+                # A step that is only waiting, as on a network, is safe to leave behind.
+                is_computing = not is_paused and time.process_time() - used > _IDLE_SECONDS / 100
 
 
 if hasattr(os, "register_at_fork"):
