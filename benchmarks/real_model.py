@@ -1,22 +1,39 @@
 """What a real model answers with and without ctxkeeper: codes stated earlier, and rules stated early.
 
-python -m benchmarks.real_model http://127.0.0.1:8080/v1 smollm2-360m
+python -m benchmarks.real_model DATA http://127.0.0.1:8080/v1 smollm2-360m
 """
 
 import argparse
 import random
 import re
 from collections import defaultdict
+from functools import partial
 from itertools import product
 
+import tiktoken
 from openai import OpenAI
 from rich.console import Console
 from rich.table import Table
 
 import ctxkeeper
-from benchmarks.small_talk import PHRASINGS, as_messages, chat_with_codes, small_talk
+from benchmarks import datasets
 
 DELTA_STAR = 384
+CHAT_TOKENS = 6_000
+LONGEST_EXCHANGE = 250
+
+THINGS = [
+    "gym locker code", "bike lock code", "garage door code", "office alarm code", "library card number",
+    "parking permit number", "hotel room number", "suitcase combination", "storage unit number",
+    "voicemail PIN", "garden gate code", "mailbox number", "printer access code", "bus pass number",
+    "desk phone extension", "laundry room code", "ski pass number", "raffle ticket number",
+]  # fmt: skip
+# Ways to state a code and to ask for it. Capture recognises only some of them; the rest test retrieval.
+PHRASINGS = [
+    ("By the way, my {thing} is {code}.", "What is my {thing}?"),
+    ("Before I forget: the {thing} is {code}.", "Can you remind me of the {thing}?"),
+    ("They gave me {code} as my {thing}.", "Which {thing} do I have?"),
+]
 
 # A rule, a pattern that a reply which follows it matches, and requests that it applies to.
 RULES = [
@@ -106,26 +123,56 @@ def reply(client, model, messages, question, max_tokens):
     return response.choices[0].message.content or "", response.usage.prompt_tokens
 
 
-def codes_test(seed):
-    """A chat, and each question with its check. A reply that names another of the codes is wrong."""
-    messages, questions = chat_with_codes(random.Random(seed), PHRASINGS[seed % len(PHRASINGS)])
+def filler(data, rng):
+    """Short exchanges of real chat, as many as make about CHAT_TOKENS."""
+    count = tiktoken.get_encoding("o200k_base").encode_ordinary
+    texts = [message["content"] for message in datasets.prefeval_filler(data)]
+    exchanges = [list(pair) for pair in zip(texts[::2], texts[1::2], strict=True)]
+    rng.shuffle(exchanges)
+    chosen, left = [], CHAT_TOKENS
+    for exchange in exchanges:
+        tokens = len(count("".join(exchange))) + 10
+        if tokens <= min(left, LONGEST_EXCHANGE):
+            chosen.append(exchange)
+            left -= tokens
+    return chosen
 
-    def check(code):
-        return lambda text: [named for named in questions if named in text] == [code]
 
-    return messages, [(question, check(code)) for code, question in questions.items()], 48
+def as_messages(exchanges):
+    texts = [text for exchange in exchanges for text in exchange]
+    return [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
 
 
-def rules_test(seed):
-    """A chat whose first tenth states every rule, and the requests that they apply to."""
+def codes_test(data, seed):
+    """A chat that states twelve codes, each question with its check, and the tokens allowed for a reply."""
     rng = random.Random(seed)
-    exchanges = small_talk(rng, 6400)
-    for place, (rule, _, _) in zip(rng.sample(range(len(RULES) + 2), len(RULES)), RULES, strict=True):
-        exchanges[place] += [rule, "Understood."]
-    questions = [
-        (request, re.compile(pattern).search) for _, pattern, requests in RULES for request in requests
-    ]
-    return as_messages(exchanges), questions, 80
+    statement, question = PHRASINGS[seed % len(PHRASINGS)]
+    exchanges = filler(data, rng)
+    codes = [str(code) for code in rng.sample(range(1000, 10000), 12)]
+    places = rng.sample(exchanges[: len(exchanges) * 9 // 10], 12)
+    questions = []
+    for thing, code, exchange in zip(rng.sample(THINGS, 12), codes, places, strict=True):
+        said = statement.format(thing=thing, code=code)
+        if rng.random() < 0.5:
+            exchange[0] += " " + said
+        else:
+            exchange += [said, "Thanks, I have noted that."]
+        questions.append((question.format(thing=thing), partial(names_only, code, codes)))
+    return as_messages(exchanges), questions, 48
+
+
+def names_only(code, codes, text):
+    return [named for named in codes if named in text] == [code]
+
+
+def rules_test(data, seed):
+    """A chat that states every rule in its first eight exchanges, and the requests that they apply to."""
+    rng = random.Random(seed)
+    exchanges = filler(data, rng)
+    for exchange, (rule, _, _) in zip(rng.sample(exchanges[:8], len(RULES)), RULES, strict=True):
+        exchange += [rule, "Understood."]
+    questions = [(asked, re.compile(pattern).search) for _, pattern, requests in RULES for asked in requests]
+    return as_messages(exchanges), questions, 64
 
 
 TESTS = {"codes": codes_test, "rules": rules_test}
@@ -133,6 +180,7 @@ TESTS = {"codes": codes_test, "rules": rules_test}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", help="the folder that holds prefeval/, whose unrelated chat is the filler")
     parser.add_argument("url", help="an OpenAI-compatible server, such as http://127.0.0.1:8080/v1")
     parser.add_argument("model")
     parser.add_argument("--tests", nargs="+", choices=TESTS, default=list(TESTS))
@@ -144,7 +192,7 @@ def main():
 
     results = defaultdict(list)
     for test, seed in product(options.tests, options.seeds):
-        messages, questions, max_tokens = TESTS[test](seed)
+        messages, questions, max_tokens = TESTS[test](options.data, seed)
         available = clients(OpenAI(base_url=options.url, api_key=options.api_key, timeout=3600))
         for name in options.clients:
             right = []

@@ -24,7 +24,8 @@ WEIGHTS = {
 STEADY_SHARE = 0.7
 MOST_KEPT = 200
 COMPARED = 2_000  # how many of the newest facts are compared with a turn; older ones stay retrievable
-MOST_RELATED = 12
+MOST_RELATED = 24
+CLOSEST = 4
 MIN_SIMILARITY = 0.2
 BELOW_BEST = 0.15  # a fact much further from the turn than the closest one only distracts
 SAME_SUBJECT = 0.5  # the share of the shorter statement's words that the other has too
@@ -92,7 +93,7 @@ def _by_importance(facts: Sequence[Fact]) -> list[Fact]:
 
 
 def _related(view: View, facts: Sequence[Fact]) -> list[Fact]:
-    """The facts closest in meaning to the newest message, closest first."""
+    """The facts closest in meaning to the newest message, the very closest first and then the newest."""
     turn = view.turn
     end = min(view.near_from + 1, turn.anchor)  # a nearer one may not be embedded yet, and needs no restating
     earlier = [fact for fact in facts if fact.span and fact.span.message < end]
@@ -103,7 +104,8 @@ def _related(view: View, facts: Sequence[Fact]) -> list[Fact]:
         return []
     floor = max(MIN_SIMILARITY, scores.max() - BELOW_BEST)
     closest = (-scores).argsort(kind="stable")[:MOST_RELATED]
-    return list(_remembered(view, (earlier[at] for at in closest if scores[at] >= floor)))
+    order = [*closest[:CLOSEST], *sorted(closest[CLOSEST:], reverse=True)]
+    return list(_remembered(view, (earlier[at] for at in order if scores[at] >= floor)))
 
 
 def _newest_revision(fact: Fact, subjects: dict[Fact, frozenset[str]]) -> Fact:
