@@ -105,8 +105,8 @@ def test_a_session_resumes_with_the_same_prefix_and_embeds_nothing_again(worker,
     before, after = Embedder(), Embedder()
     session = session_on(worker(before), provider, "messages")
     session.pin("diet", "Vegetarian.")
-    for number in range(16):
-        session.send(note(number))
+    # Stop at the first cut, so that the next turn has room.
+    assert any(session.send(note(number)).report.cut for number in range(60))
     session.keeper.warm(request("messages", session.history), "messages", conversation="a")
     last = provider.last.body
 
