@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxkeeper.retrieval import splitting
+from ctxkeeper.retrieval import speakers, splitting
 from ctxkeeper.retrieval.lexical import Postings
 from ctxkeeper.retrieval.passages import Header, Passage
 from ctxkeeper.retrieval.targets import Targets
@@ -65,11 +65,7 @@ class Corpus:
 
     @property
     def names(self) -> list[str]:
-        """The participants, where messages begin with names as a rule; a stray "Note:" is not one."""
-        counts, messages = self._name_counts, len(self._names)
-        if messages - counts[""] < messages / 3:
-            return []
-        return [name for name, count in counts.items() if name and count >= max(3, messages / 50)]
+        return speakers.participants(self._name_counts, len(self._names))
 
     def rows_before(self, position: int) -> int:
         return self._first_rows[min(max(position, 0), len(self._names))]

@@ -1,7 +1,7 @@
 """The searchable copy of one branch, and what all of a Keeper's branches share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from ctxkeeper.retrieval import gate, models
 from ctxkeeper.retrieval.choices import Choices
 from ctxkeeper.retrieval.corpus import Corpus, Shared
-from ctxkeeper.retrieval.dense import TURN_PATIENCE, Vectors, piece_vectors
+from ctxkeeper.retrieval.dense import TURN_PATIENCE, Vectors
 from ctxkeeper.retrieval.models import Floats, unit
 from ctxkeeper.retrieval.query import Query, gist
-from ctxkeeper.retrieval.ranking import Dense, Ranking, Scope, rank
+from ctxkeeper.retrieval.ranking import Dense, Scope, rank
+from ctxkeeper.retrieval.search import Search
 from ctxkeeper.retrieval.statements import Statements
-from ctxkeeper.retrieval.terms import terms
 from ctxkeeper.retrieval.worker import Worker
 from ctxkeeper.store.base import Shelf
 from ctxkeeper.transcript import Span, Transcript
@@ -39,16 +39,6 @@ class Retriever:
 
     def index(self, transcript: Transcript, shelf: Shelf | None = None) -> "Index":
         return Index(self, transcript, shelf)
-
-
-@dataclass(slots=True)
-class Search:
-    query: Query
-    ranking: Ranking
-    spans: list[Span]  # of the ranking's rows
-    asks: NDArray[np.bool_]
-    vector: Floats | None
-    is_reranked: bool = False
 
 
 class Index:
@@ -120,23 +110,11 @@ class Index:
         search.is_reranked = True
         asked = f"{search.query.context} {search.query.said}".strip()
         best = ranking.best_first(among)[:RERANKED]
-        texts = [self.corpus.passages[row].text for row in ranking.rows[best]]
+        texts = [search.passages[at].text for at in best]
         patience = min(TURN_PATIENCE, self._retriever.patience)
         scores = reranker.run(patience, lambda model: models.rerank(model, asked, texts))
         if scores is not None:
             ranking.scores[best] += RERANKER_WEIGHT * (scores - scores.min()) / (scores.std() + 1e-9)
-
-    def best_sentence(self, search: Search, at: int) -> Span:
-        """The part of a candidate that best matches the query."""
-        span, passage = search.spans[at], self.corpus.passages[search.ranking.rows[at]]
-        pieces, wanted = passage.sentences(), search.query.terms
-        scores = np.array([len(wanted & terms(passage.text[start:end])) for start, end in pieces], np.float32)
-        scores /= max(len(wanted), 1)
-        if search.vector is not None and passage.codes is not None:
-            scores += np.vecdot(piece_vectors([passage])[0], search.vector)
-        start, end = pieces[scores.argmax()]
-        start = 0 if start == passage.body else start  # the header says who spoke, and when
-        return span._replace(start=span.start + start, end=span.start + end)
 
     def lookup(self, query: str, limit: int) -> list[Span]:
         """The passages of the whole history that best match a query, best first."""
@@ -190,6 +168,6 @@ class Index:
             vectors.admit(passages, max(scope.far, self._settled_rows()))
             if vectors.rows and (vector := self._embed(query)) is not None:
                 dense = Dense(vector, vectors.search(vector))
-        ranking = rank(self.corpus, scope, query, dense)
-        asks = self.corpus.rows["asks"][ranking.rows]
-        return Search(query, ranking, self.corpus.spans(ranking.rows), asks, dense.query if dense else None)
+        return Search(
+            self.corpus, query, rank(self.corpus, scope, query, dense), dense.query if dense else None
+        )

@@ -1,17 +1,15 @@
 """What is known of a passage from its text alone, and so is shared by every branch that holds it."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxkeeper.retrieval import dates, lexical, splitting
+from ctxkeeper.retrieval import dates, lexical, speakers, splitting
 from ctxkeeper.retrieval.terms import terms
 
 MIN_PIECE = 24  # characters; a shorter sentence says too little to be embedded alone
 
-_NAME = re.compile(r"([^\W\d_a-z][\w.'-]{0,30}(?: [^\W\d_a-z][\w.'-]{0,30})?): ")
 _FIRST_PERSON = frozenset(("i", "my", "me", "we", "our"))
 _TIME_WORDS = frozenset(
     """yesterday today tonight tomorrow ago last next recently since just weekend week weeks month months year
@@ -31,7 +29,7 @@ class Header:
     @classmethod
     def of(cls, text: str) -> "Header":
         day, length = dates.stamp(text)
-        name = _NAME.match(text, length)
+        name = speakers.LABEL.match(text, length)
         return cls(day, name[1], name.end()) if name else cls(day, "", length)
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ctxkeeper.retrieval import dates, splitting
+from ctxkeeper.retrieval import dates, speakers, splitting
 from ctxkeeper.retrieval.passages import Header
 from ctxkeeper.retrieval.terms import STOP_WORDS, terms
 
@@ -15,27 +15,23 @@ _ASSISTANT = re.compile(
     r"\b(?:you (?:also |had |once )?(?:\w+[^\We]ed|said|told|gave|wrote|made|sent|chose|came up)|did you"
     r"|your (?:earlier|previous|last|first)|our (?:previous|last|earlier) (?:chat|conversation|discussion)"
     r"|we (?:discussed|talked)|remind me(?![^.?!]{0,60}\b(?:i|my)\b))\b",
-    re.IGNORECASE,
 )
 _MEMORY = re.compile(
     r"\b(?:remind me|you (?:still )?(?:remember|recall)|(?:i|we) (?:said|told you|mentioned|decided|agreed)"
     r"|(?:said|mentioned|discussed|from) earlier|last time we)\b",
-    re.IGNORECASE,
 )
 # A question for a fact, about the past or the asker: "Where did...", "What is my...", but not "What should I...".
 _ASKS_FACT = re.compile(
     r"(?:^|[.,:?!] |\btell me )(?:(?:did|had|have|was|were) (?:i|we|my|our)\b"
     r"|(?:\w+ )?(?:what|which|who|where|when|why|how (?!do|can|to))"
     r"(?:(?!\b(?:should|can|could|would|some|best|good)\b)[^.?!]){0,80}?\b(?:did|was|were|i|we|my|our)\b)",
-    re.IGNORECASE,
 )
 _TIME = re.compile(
     r"\b(?:when (?:did|was|were|is|will|do|does)|how long|how many (?:days|weeks|months|years)"
     r"|(?:what|which) (?:day|date|month|year)|first|ago)\b",
-    re.IGNORECASE,
 )
 _FOLLOWS_UP = re.compile(
-    r"^(?:and|but|what about|how about)\b|\b(?:he|him|his|she|her|they|them|their|it|its|that one)\b", re.I
+    r"^(?:and|but|what about|how about)\b|\b(?:he|him|his|she|her|they|them|their|it|its|that one)\b"
 )
 _FOLLOW_UP_TERMS = 2
 _CONTEXT_CHARACTERS = 300
@@ -43,7 +39,6 @@ _SHORT_BYTES = 160
 GIST_CHARACTERS = 200
 _ENGLISH = re.compile(
     r"\b(?:the|and|you|your|my|what|how|this|that|it|for|with|of|to|is|are|can|did|please|thanks?|i['’]\w+)\b",
-    re.I,
 )
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~’]{1,24}")  # not \w, which would break words at their vowel signs
 _QUESTION_MARK = re.compile("[?？؟]")
@@ -68,31 +63,27 @@ class Query:
     def read(cls, message: str, previous: str = "", names: Collection[str] = (), today: int = 0) -> "Query":
         header = Header.of(message)
         said = message[header.length :] if header.name in names else message[dates.stamp(message)[1] :]
-        text, named = said or message, []
-        for name in names:
-            # People speak of themselves as "I", and a name would match every greeting.
-            pattern = rf"\b{re.escape(name)}\b(['’]s)?"
-            text, count = re.subn(pattern, lambda found: "my" if found[1] else "I", text)
-            named += [name] * bool(count)
+        text, named = speakers.in_first_person(said or message, names)
+        lowered = text.lower()  # a pattern that ignores case is several times slower
         today = header.day or today
         is_question = bool(_QUESTION_MARK.search(text))
-        about_assistant = bool(_ASSISTANT.search(text))
+        about_assistant = bool(_ASSISTANT.search(lowered))
         found = frozenset(terms(text))
         is_brief = len(found) <= _FOLLOW_UP_TERMS
-        follows_up = is_question and is_brief and not named and _FOLLOWS_UP.search(text)
+        follows_up = is_question and is_brief and not named and _FOLLOWS_UP.search(lowered)
         context = previous[-_CONTEXT_CHARACTERS:] if follows_up else ""
         return cls(
             said=said,
             text=text,
             terms=found,
-            speaker=named[0] if len(named) == 1 else "",
+            speaker=min(named) if len(named) == 1 else "",
             period=dates.period(text, today) if today else None,
             is_short=len(text.encode(errors="replace")) <= _SHORT_BYTES,
-            is_english=bool(_ENGLISH.search(text)),
+            is_english=bool(_ENGLISH.search(lowered)),
             is_question=is_question,
-            asks_time=bool(_TIME.search(text)),
+            asks_time=bool(_TIME.search(lowered)),
             about_assistant=about_assistant,
-            looks_back=bool(named or about_assistant) or _looks_back(text) or _looks_back(context),
+            looks_back=bool(named or about_assistant) or _looks_back(lowered) or _looks_back(context.lower()),
             context=context,
         )
 

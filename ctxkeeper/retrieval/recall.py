@@ -5,12 +5,13 @@ from datetime import date
 from itertools import groupby, islice
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ctxkeeper.blocks import Block, Line
 from ctxkeeper.retrieval import gate, splitting
 from ctxkeeper.retrieval.corpus import CALL, RESULT, USER
-from ctxkeeper.retrieval.index import Index, Search
+from ctxkeeper.retrieval.gate import Mask
+from ctxkeeper.retrieval.index import Index
+from ctxkeeper.retrieval.search import Search
 from ctxkeeper.transcript import Span
 from ctxkeeper.view import View
 
@@ -27,26 +28,21 @@ SMALL_ROOM_GAP = 1.5  # of score, below the best
 
 def recall(view: View, index: Index, room: int) -> Block | None:
     search = index.search(view.turn.query, view.turn.anchor, view.near_from, room // TOKENS_PER_CANDIDATE)
-    if search is None:
+    # Positions alone show that most turns need nothing, which spares a look at each candidate.
+    if search is None or not _need(view, search, search.table["message"] > view.near_from):
         return None
     is_near = np.array([view.is_near(span) for span in search.spans])
-    sources = index.corpus.rows["source"][search.ranking.rows]
-    is_far = ~is_near & _may_quote(view, index, search, sources)
-    is_at_hand = is_near
-    if search.query.context:  # a follow-up matches the exchange that it follows, which proves nothing
-        is_at_hand = is_near & (search.ranking.rows < index.corpus.rows_before(view.transcript.requests[-2]))
-    need = gate.need(search.query, search.ranking, is_far, is_at_hand, sources == USER)
+    may_quote = _may_quote(view, search)
+    need = _need(view, search, is_near, may_quote)
     if need is None:
         return None
     index.rerank(search, need.wanted)
-    scores = search.ranking.scores
     is_wanted, is_small = need.wanted, room < SMALL_ROOM
     if is_small:
-        is_wanted = is_wanted & (scores >= scores[is_far | (is_near & ~search.asks)].max() - SMALL_ROOM_GAP)
-    best = _newest_copies(index, search, search.ranking.best_first(is_wanted), is_near)
-    quotes = (
-        _not_near(view, index.best_sentence(search, at) if is_small else search.spans[at]) for at in best
-    )
+        scores, could_answer = search.ranking.scores, is_wanted | (is_near & ~search.table["asks"])
+        is_wanted = is_wanted & (scores >= scores[could_answer].max(initial=-np.inf) - SMALL_ROOM_GAP)
+    best = _newest_copies(search, search.ranking.best_first(is_wanted), is_near)
+    quotes = (_not_near(view, search.best_sentence(at) if is_small else search.spans[at]) for at in best)
     quotation = _Quotation(view, index, with_dates=search.query.asks_time)
     lines = quotation.fill(
         islice(filter(None, quotes), SMALL_ROOM_PASSAGES if is_small else None),
@@ -55,20 +51,29 @@ def recall(view: View, index: Index, room: int) -> Block | None:
     return view.block(TAG, lines, need.reason) if lines else None
 
 
-def _may_quote(view: View, index: Index, search: Search, sources: NDArray[np.int8]) -> NDArray[np.bool_]:
+def _need(view: View, search: Search, is_near: Mask, may_quote: Mask | bool = True) -> gate.Need | None:
+    is_at_hand = is_near
+    if search.query.context:  # a follow-up matches the exchange that it follows, which proves nothing
+        is_at_hand = is_near & (search.table["message"] < view.transcript.requests[-2])
+    is_users = search.table["source"] == USER
+    return gate.need(search.query, search.ranking, ~is_near & may_quote, is_at_hand, is_users)
+
+
+def _may_quote(view: View, search: Search) -> Mask:
     """A call's arguments are left to the recall tool: they are long, escaped and seldom what a user means."""
-    allowed: NDArray[np.bool_] = sources != CALL
+    sources = search.table["source"]
+    allowed: Mask = sources != CALL
     for at in np.flatnonzero(sources == RESULT).tolist():
-        allowed[at] = not index.corpus.is_outdated(search.spans[at])
+        allowed[at] = not search.corpus.is_outdated(search.spans[at])
     for at, span in enumerate(search.spans if view.turn.pins.forgotten else ()):
         around = span._replace(start=max(0, span.start - FORGOTTEN_REACH), end=span.end + FORGOTTEN_REACH)
         allowed[at] &= not view.is_forgotten(view.transcript.text(around))
     return allowed
 
 
-def _newest_copies(index: Index, search: Search, wanted: list[int], is_near: NDArray[np.bool_]) -> list[int]:
+def _newest_copies(search: Search, wanted: list[int], is_near: Mask) -> list[int]:
     """Words said twice are quoted once, where they were said last, so that the newest value still comes last."""
-    passages = [index.corpus.passages[row] for row in search.ranking.rows.tolist()]
+    passages = search.passages
     newest = {passages[at]: at for at in sorted(wanted)}
     near = {passages[at] for at in np.flatnonzero(is_near).tolist()}
     return list(dict.fromkeys(newest[passages[at]] for at in wanted if passages[at] not in near))
@@ -89,25 +94,26 @@ class _Quotation:
 
     def __init__(self, view: View, index: Index, *, with_dates: bool) -> None:
         self._view, self._corpus, self._with_dates = view, index.corpus, with_dates
-        self._lines: dict[tuple[Span, str], Line] = {}
 
     def fill(self, quotes: Iterator[list[Span]], room: int) -> list[Line]:
         """The lines for as many of the quotes, best first, as fit."""
         chosen: list[list[Span]] = []
-        left, misfits = room, 0
+        left, misfits, is_exact = room, 0, True
         for spans in quotes:
             # Each is priced as a line by itself, which is never less than it costs among the others.
-            tokens = sum(self._line(span, self._view.source(span)).tokens for span in spans)
-            if tokens > left:
-                left = room - sum(line.tokens for line in self._write(chosen))
+            tokens = sum(self._view.quote(span).tokens for span in spans)
+            if tokens > left and not is_exact:
+                left, is_exact = room - sum(line.tokens for line in self._write(chosen)), True
             if tokens <= left:
                 chosen.append(spans)
-                left -= tokens
+                left, is_exact = left - tokens, False
             elif (misfits := misfits + 1) > MAX_MISFITS:
                 break
-        while chosen and sum(line.tokens for line in self._write(chosen)) > room:  # dates add a little
+        lines = self._write(chosen)
+        while chosen and sum(line.tokens for line in lines) > room:  # dates add a little
             chosen.pop()
-        return self._write(chosen)
+            lines = self._write(chosen)
+        return lines
 
     def _write(self, chosen: list[list[Span]]) -> list[Line]:
         transcript = self._view.transcript
@@ -129,11 +135,6 @@ class _Quotation:
                 source = source.rpartition(",")[0] or source
             if self._with_dates and day != (day := self._corpus.day_of(span.message)):
                 source += f", {date.fromordinal(day)}"
-            lines.append(self._line(span, source))
+            lines.append(self._view.quote(span, source=source))
             position = span.message
         return lines
-
-    def _line(self, span: Span, source: str) -> Line:
-        if (span, source) not in self._lines:
-            self._lines[span, source] = self._view.line(self._view.transcript.text(span), source, span)
-        return self._lines[span, source]

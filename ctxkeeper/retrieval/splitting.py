@@ -7,10 +7,11 @@ from collections.abc import Iterator
 PASSAGE_BYTES = 480
 WHOLE_BYTES = 640  # a text, or the rest of one, this short is not divided further
 
-_SENTENCE_END = r"""(?<!\b\d)(?<!\b\d\d)(?<!\b[A-Z])(?<!\b[DM][rs])(?<!\bMrs)[.!?]["')\]”’]*\s|[。！？।؟]"""
-_BOUNDARY = re.compile(rf"{_SENTENCE_END}|\n")
+# A line's end, or a sentence's but not that of "1.", "J." or "Dr.". Opening with one class makes it quick.
+_END = r"""[.!?。！？।؟\n](?:(?<![.!?])|(?<!\b[\dA-Z].)(?<!\b\d\d.)(?<!\b[DM][rs].)(?<!\bMrs.)["')\]”’]*\s)"""
+_BOUNDARY = re.compile(_END)
 # Each matches up to the last boundary of its kind; the best kind comes first.
-_UP_TO_LAST = [re.compile(rf".*(?:{end})", re.DOTALL) for end in (r"\n", _SENTENCE_END, r"[\s，、]", r"\W")]
+_UP_TO_LAST = [re.compile(rf".*(?:{end})", re.DOTALL) for end in (r"\n", _END, r"[\s，、]", r"\W")]
 _VISIBLE = re.compile(r"\S")
 
 

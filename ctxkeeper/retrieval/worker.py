@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from weakref import WeakSet
 
+HEAD_START_SECONDS = 0.02  # for the turn that brought the work, so that they do not share the GIL
 FORK_WAIT_SECONDS = 5.0
 EXIT_WAIT_SECONDS = 10.0
 _IDLE_SECONDS = 0.25
@@ -65,6 +66,7 @@ class Worker:
             self._turnstile.release()
 
     def _run(self) -> None:
+        time.sleep(HEAD_START_SECONDS)
         while True:
             with self.paused():
                 with self._lock:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxkeeper.policies.retrieval import Retrieval
-from ctxkeeper.retrieval import Retriever, dates, lexical, splitting
+from ctxkeeper.retrieval import Retriever, dates, lexical, speakers, splitting
 from ctxkeeper.transcript import Message, Part, Span, Transcript
 from tests.retrieval.chats import WordEmbedder
 
@@ -136,3 +136,16 @@ def test_a_date_in_a_sentence_is_no_stamp(text):
 def test_the_period_that_a_question_names(text, days):
     expected = days and tuple(date.fromisoformat(day).toordinal() for day in days)
     assert dates.period(text, today=date(2023, 5, 8).toordinal()) == expected
+
+
+@pytest.mark.parametrize(
+    ("question", "matched", "named"),
+    [
+        ("Where is Theodora's cat?", "Where is my cat?", {"Theodora Lund"}),
+        ("The job that Theo took?", "The job that I took?", {"Theodora Lund"}),
+        ("Did Teodora see Marko?", "Did I see I?", {"Theodora Lund", "marko"}),
+        ("Will the mark be Maria's?", "Will the mark be Maria's?", set()),
+    ],
+)
+def test_a_participant_is_known_by_a_part_a_short_form_or_a_near_spelling(question, matched, named):
+    assert speakers.in_first_person(question, ["Theodora Lund", "marko", "William"]) == (matched, named)

@@ -1,0 +1,50 @@
+"""One query's candidates. What only a turn that recalls will need is worked out when it is asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxkeeper.retrieval.corpus import Corpus
+from ctxkeeper.retrieval.dense import piece_vectors
+from ctxkeeper.retrieval.models import Floats
+from ctxkeeper.retrieval.passages import Passage
+from ctxkeeper.retrieval.query import Query
+from ctxkeeper.retrieval.ranking import Ranking
+from ctxkeeper.retrieval.terms import terms
+from ctxkeeper.transcript import Span
+
+
+@dataclass
+class Search:
+    corpus: Corpus
+    query: Query
+    ranking: Ranking
+    vector: Floats | None
+    is_reranked: bool = False
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        return self.corpus.spans(self.ranking.rows)
+
+    @cached_property
+    def passages(self) -> list[Passage]:
+        return [self.corpus.passages[row] for row in self.ranking.rows.tolist()]
+
+    @cached_property
+    def table(self) -> NDArray[Any]:
+        return self.corpus.rows[self.ranking.rows]
+
+    def best_sentence(self, at: int) -> Span:
+        """The part of a candidate that best matches the query."""
+        span, passage, wanted = self.spans[at], self.passages[at], self.query.terms
+        sentences = passage.sentences()
+        shared = [len(wanted & terms(passage.text[start:end])) for start, end in sentences]
+        scores = np.array(shared, np.float32) / max(len(wanted), 1)
+        if self.vector is not None and passage.codes is not None:
+            scores += np.vecdot(piece_vectors([passage])[0], self.vector)
+        start, end = sentences[scores.argmax()]
+        start = 0 if start == passage.body else start  # the header says who spoke, and when
+        return span._replace(start=span.start + start, end=span.start + end)
