@@ -17,6 +17,7 @@ from ctxkeeper.reader import Items
 from ctxkeeper.store.base import Opened
 
 REWIND = 6  # a branch follows an edit this far back from its end; a deeper one starts a new branch
+PATIENCE_SECONDS = 0.5
 SMALL_TOKENS = 2_000
 MAX_SMALL_BRANCHES = 256
 MAX_SMALL_BYTES = 32 * 2**20
@@ -150,7 +151,9 @@ def _key(scope: Scope, first: bytes, position: int, message: bytes) -> Hashable:
 
 def _takes(branch: Branch, opened: Opened, items: Items, offset: int, matched: int) -> bool:
     """Lock the branch and make it follow the request, if they agree up to the message that matched."""
-    branch.lock.acquire()
+    # Its holder may be waiting for a model, even on the caller's own event loop. A new branch is then the way.
+    if not branch.lock.acquire(timeout=PATIENCE_SECONDS):
+        return False
     taken = False
     try:
         shared = branch.shared_length(items, offset)

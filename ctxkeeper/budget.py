@@ -10,7 +10,7 @@ SHARES = {
     "recap": (1 / 8, 2_048),
 }
 CUSTOM_SHARE = (1 / 8, 2_048)
-PINNED_SHARE = 1 / 2  # pinned facts outgrow the state block's share, up to this
+PINNED_SHARE = 1 / 2  # the config's facts may outgrow the state block's share, up to this
 SYSTEM_PROMPT_SHARE = 1 / 8
 TASK_SHARE = 1 / 3  # in a tool loop, where retrieval's share is free
 LONG_MESSAGE = 1 / 2  # our text follows a longer message, and precedes a shorter one
@@ -28,7 +28,8 @@ class Room:
 
     delta_star: int
     budget: int  # old turns are cut to stay within this
-    ceiling: int  # nothing larger may be sent; equal to the budget when the user set that
+    ceiling: int  # tool results are clamped to stay within this; equal to the budget when the user set that
+    refused_above: int  # the ceiling, unless that is only a guess
     scale: float  # the provider's tokens for each of ours, margin included
     margin: float
     nominal_budget: int  # before the correction from usage, so the same on every worker

@@ -4,7 +4,7 @@ Making room goes in tiers. Old tool output and bulky arguments are cleared, then
 and only if the newest results are still too large are they clamped.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 
 from ctxkeeper import stubs
@@ -24,6 +24,7 @@ class Cutter:
     turn: Turn
     reason: str
     reserve: int  # for this turn's insertions
+    unseen_from: int  # the model has read nothing from this position on
 
     @property
     def space(self) -> int:
@@ -62,7 +63,7 @@ class Cutter:
         fitting = [at for at in boundaries if at in sizes and sizes[at] <= self._most] or boundaries[-1:]
         start = next((at for at in fitting if sizes[at] <= target + newest), fitting[-1])
         # What the user replies to is worth more than a deep cut.
-        if start == anchor and len(fitting) > 1:
+        if self.unseen_from <= start <= anchor and len(fitting) > 1:
             start = next((at for at in reversed(fitting[:-1]) if messages[at].role == "user"), fitting[-2])
         start = self._at_a_user_turn(start, boundaries, target // 2) if start > boundaries[0] else start
         return self._fit(self._from(start, [stub for stub in cleared if stub.message >= start]))
@@ -86,8 +87,18 @@ class Cutter:
     def _boundaries(self, earlier_start: int) -> list[int]:
         transcript = self.turn.transcript
         first = max(earlier_start, self.turn.offset)
-        # The provider's summary must stay first, so behind one there is only clearing.
-        return [first] if transcript.compactions else [first, *transcript.boundaries(first + 1)]
+        if transcript.compactions:  # the provider's summary must stay first, so there is only clearing
+            return [first]
+        boundaries = [first, *transcript.boundaries(first + 1)]
+        # New input that comes in several messages stays together, if that can be sent at all.
+        together = boundaries[: bisect_right(boundaries, self._first_unseen_input)] or boundaries[:1]
+        unseen = transcript.tokens - transcript.starts[together[-1]]
+        return together if self.turn.opening.tokens + unseen <= self.turn.room.ceiling else boundaries
+
+    @property
+    def _first_unseen_input(self) -> int:
+        messages = self.turn.transcript.messages
+        return next(at for at in range(self.unseen_from, self.turn.anchor + 1) if messages[at].is_input)
 
     def _at_a_user_turn(self, start: int, boundaries: list[int], slack: int) -> int:
         transcript = self.turn.transcript
@@ -107,25 +118,27 @@ class Cutter:
             reason=self.reason,
             start=start,
             lead=task if turn.offset <= task < start else None,
-            carried=self._carried(start),
+            carried=self._carried(start, sum(stub.saved for stub in kept_stubs)),
             carry_before=next(outputs, turn.anchor + 1),
             stubs=tuple(sorted(kept_stubs, key=lambda stub: (stub.message, stub.part))),
         )
 
-    def _carried(self, start: int) -> tuple[int, ...]:
-        transcript = self.turn.transcript
-        room = self.space * CARRIED_SHARE
+    def _carried(self, start: int, saved: int) -> tuple[int, ...]:
+        """Control items, and system messages that open the chat or are new, always stay; others while they fit."""
+        turn, transcript = self.turn, self.turn.transcript
+        left = (
+            turn.room.ceiling - turn.opening.tokens - (transcript.tokens - transcript.starts[start] - saved)
+        )
+        room = min(self.space * CARRIED_SHARE, left if turn.newest.role == "user" else self.space)
+        opened_at = transcript.requests[0] if transcript.requests else 0
         carried: list[int] = []
         seen: set[bytes] = set()
         for position in reversed(transcript.instructions):
             message = transcript.messages[position]
-            if (
-                not self.turn.offset <= position < start
-                or message.sealed
-                or (message.transient and not message.control)
-            ):
+            if not turn.offset <= position < start or message.sealed:
                 continue
-            if message.control or (message.digest not in seen and message.tokens <= room):
+            must_stay = message.control or position < opened_at or position >= self.unseen_from
+            if must_stay or not (message.transient or message.digest in seen or message.tokens > room):
                 carried.append(position)
                 seen.add(message.digest)
                 room -= message.tokens
@@ -171,36 +184,6 @@ class Cutter:
             added.append(stub)
             room -= part.tokens - (stub.saved if stub else 0)
         return replace(cut, stubs=(*cut.stubs, *filter(None, added)))
-
-
-def settle_reasoning(turn: Turn, cut: Cut, *, refused: bool, droppable: bool) -> Cut:
-    """Deal with the reasoning that a cut invalidates.
-
-    `refused` says that the API rejects invalid reasoning, and `droppable` that this request can ask it not to.
-    """
-    messages = turn.transcript.messages
-    reasoned = [at for at in range(cut.start, len(messages)) if messages[at].has("reasoning")]
-    is_bound = turn.profile.binds_reasoning
-    if not refused:
-        return replace(cut, stale_reasoning=len(reasoned) * is_bound)
-
-    # The thinking behind an open tool call has to stay; older models want that of the whole turn.
-    stays_from = turn.anchor
-    if turn.newest.role == "tool" and is_bound:
-        while stays_from > cut.start and messages[stays_from].role != "assistant":
-            stays_from -= 1
-        while stays_from > cut.start and messages[stays_from - 1].role == "assistant":
-            stays_from -= 1
-    elif turn.newest.role == "tool":
-        stays_from = turn.transcript.requests[-1] if turn.transcript.requests else 0
-    if is_bound and not droppable:
-        stays_from = turn.anchor
-    stripped = tuple(
-        (at, sum(part.tokens for part in messages[at].parts if part.kind == "reasoning"))
-        for at in reasoned
-        if at < stays_from
-    )
-    return replace(cut, stripped=stripped, stale_reasoning=(len(reasoned) - len(stripped)) * is_bound)
 
 
 def with_changes(turn: Turn, cut: Cut, before: Layout) -> Cut:

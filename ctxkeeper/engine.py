@@ -51,7 +51,7 @@ class Engine:
         with self._intake.opened(call) as work:
             if not work:
                 return self.untouched(call, "The request has no user message or tool result.")
-            if not work.limits.ceiling:
+            if not work.limits.aim:
                 self._warn_once(
                     _UNKNOWN_MODEL.format(model=call.model, window=work.limits.profile.window.tokens)
                 )
@@ -113,11 +113,11 @@ def _sent(work: Work, ruler: Ruler, layout: Layout) -> Sent:
     call, branch = work.call, work.branch
     uncertain = ruler.opening.guessed + branch.guessed[-1] - branch.guessed[ruler.first]
     is_whole = not (call.format.hides_input(call.request) or branch.transcript.compactions)
-    sent = Sent(
-        ruler.size, max(0, ruler.size - uncertain), is_whole, (layout.rewrite.anchor, layout.rewrite.id)
-    )
-    if branch.sent and branch.sent.rewrite == layout.rewrite.parent:
-        sent.baseline = branch.sent.baseline
+    rewrite, key = layout.rewrite, work.correction.key
+    sent = Sent(ruler.size, max(0, ruler.size - uncertain), is_whole, (key, (rewrite.anchor, rewrite.id)))
+    # Providers drop earlier turns' reasoning by rules of their own, so with any, usage need not grow.
+    if branch.sent and branch.sent.link == (key, rewrite.parent) and not branch.transcript.reasoned:
+        sent.baseline, sent.stalls = branch.sent.baseline, branch.sent.stalls
     if not call.is_preview:
         branch.sent = sent
     return sent

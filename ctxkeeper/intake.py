@@ -77,8 +77,8 @@ class Intake:
 
     def limits(self, call: Call) -> Limits:
         correction = self.correction(call.endpoint, call.model)
-        learned = min(filter(None, [correction.window, call.window]), default=None)
-        limits = resolve(self._config, call.model, call.reply_tokens, learned)
+        guessed = min(filter(None, [correction.guessed_window, call.window]), default=None)
+        limits = resolve(self._config, call.model, call.reply_tokens, correction.window, guessed)
         if correction.binds_reasoning:
             return replace(limits, profile=replace(limits.profile, binds_reasoning=True))
         return limits
@@ -198,15 +198,26 @@ def _fingerprint(config: Config, extra_policies: Sequence[Policy]) -> str:
 
 
 def _task_tokens(transcript: Transcript, anchor: int) -> int:
-    is_in_loop = transcript.messages[anchor].role == "tool" and transcript.requests
-    return transcript.messages[transcript.requests[-1]].tokens if is_in_loop else 0
+    """In a tool loop, the size of the task, which every cut keeps."""
+    task = transcript.requests[-1] if transcript.requests else anchor
+    return transcript.messages[task].tokens if task < anchor else 0
 
 
 def _room(limits: Limits, scale: float, margin: float, fixed: int) -> Room:
     """`fixed` is what no cut can remove."""
     padded = scale * (1 + margin)
-    ceiling = int(limits.ceiling.tokens / padded) if limits.ceiling else UNLIMITED
+    refused_above, ceiling = (
+        int(limit.tokens / padded) if limit else UNLIMITED for limit in (limits.ceiling, limits.aim)
+    )
     # An automatic budget that the system prompt and tools nearly fill would mean a cut on every turn.
     budget = min(ceiling, max(int(limits.max_prompt_tokens.tokens / padded), 2 * fixed))
     nominal = int(limits.max_prompt_tokens.tokens / limits.profile.token_ratio)
-    return Room(max(1, int(limits.delta_star.tokens / padded)), budget, ceiling, padded, margin, nominal)
+    return Room(
+        max(1, int(limits.delta_star.tokens / padded)),
+        budget,
+        ceiling,
+        refused_above,
+        padded,
+        margin,
+        nominal,
+    )

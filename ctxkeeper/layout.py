@@ -64,6 +64,7 @@ class Circumstances:
     opening: str = ""  # the system prompt and tools
     pins: str = ""
     forgotten: str = ""
+    model: str = ""
 
 
 @dataclass(frozen=True, slots=True)

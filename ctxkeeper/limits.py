@@ -17,12 +17,20 @@ class Limits:
     delta_star: Sourced
     max_prompt_tokens: Sourced
     ceiling: Sourced | None  # the largest request that may be sent, if anything says so
+    aim: Sourced | None  # the ceiling, or a lower one that is only a guess
 
 
 def resolve(
-    config: Config, model: str, reply_tokens: int | None = None, learned: Sourced | None = None
+    config: Config,
+    model: str,
+    reply_tokens: int | None = None,
+    learned: Sourced | None = None,
+    guessed: Sourced | None = None,
 ) -> Limits:
-    """`reply_tokens` is the request's own bound on the reply; `learned` is a window that the server gave away."""
+    """`reply_tokens` is the request's own bound on the reply.
+
+    `learned` is a window that the server stated, and `guessed` one that it seems to have.
+    """
     settings = config.for_model(model)
     known = profile(model)
     if settings.context_window:
@@ -39,6 +47,9 @@ def resolve(
     else:
         budget = min([accepted, *_reasons_to_send_less(known)])
 
+    likely = guessed and _input_limit(replace(known, window=guessed, assumed=False), reply_tokens)
+    budget, aim = min(filter(None, [budget, likely])), min(filter(None, [ceiling, likely]), default=None)
+
     delta_star = Sourced(
         min(budget.tokens // 4, MAX_AUTO_DELTA_STAR), "a quarter of the budget, and at most 16k"
     )
@@ -49,7 +60,7 @@ def resolve(
             if fits
             else Sourced(budget.tokens // 2, "half this model's budget, which the config's value exceeds")
         )
-    return Limits(known, delta_star, budget, ceiling)
+    return Limits(known, delta_star, budget, ceiling, aim)
 
 
 def _input_limit(known: Profile, reply_tokens: int | None) -> Sourced:

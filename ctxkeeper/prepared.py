@@ -1,6 +1,6 @@
 """What goes into the core, and what comes out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ctxkeeper.calls import Ask, no_model
@@ -32,6 +32,8 @@ class Call:
         if not isinstance(self.request, Mapping):
             kind = type(self.request).__name__
             raise RequestError(f"A request is a dict of the API's parameters, not a {kind}.")
+        if isinstance(history := self.request.get(self.format.history_key), Iterator):
+            object.__setattr__(self, "request", {**self.request, self.format.history_key: list(history)})
 
     @property
     def format(self) -> Format:

@@ -58,10 +58,12 @@ class Reader:
         held = [*prompts, *schemas]
         hidden = format.tools_overhead * bool(request.get("tools"))
         family = f"{profile.later_system_messages} {profile.user_after_tool}"
+        texts = [
+            "\n\n".join(part.text for part in message.parts if part.kind == "text") for message in prompts
+        ]
         opening = Opening(
-            text="\n\n".join(
-                part.text for message in prompts for part in message.parts if part.kind == "text"
-            ),
+            text="\n\n".join(texts[bool(trailing) :]),
+            trailing_text=texts[0] if trailing else "",
             tokens=REQUEST_OVERHEAD + hidden + sum(message.tokens for message in held),
             guessed=hidden + sum(message.tokens for message in schemas),
             trailing=trailing,

@@ -4,6 +4,7 @@ A distance is the number of tokens from the start of a text to the end of that r
 archived, cleared or behind the provider's compaction has none.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from ctxkeeper.layout import Layout
 from ctxkeeper.tokens import Count
 from ctxkeeper.transcript import Message, Span
 
+_JOINED = re.compile(r"[A-Za-z0-9]{2}|\d[.,]\d")
 _PIECE = 2_000  # characters; counts of aligned pieces are cached
 _MAX_PIECES = 100
 
@@ -25,6 +27,7 @@ class Opening:
     tokens: int = 0
     guessed: int = 0
     trailing: int = 0  # the share of `tokens` that the provider renders after the history
+    trailing_text: str = ""
     digest: str = ""
 
 
@@ -106,16 +109,16 @@ class Ruler:
 
     def find(self, text: str, earliest: int) -> int | None:
         """The distance of the newest copy that the user or the app wrote, from that position on."""
+        if _last_copy(self.opening.trailing_text, text) >= 0:
+            return self.opening.trailing
         for position in reversed(range(max(earliest, self.first), len(self.messages))):
             message = self.messages[position]
             if message.role == "assistant":
                 continue
             for number, part in reversed(list(enumerate(message.parts))):
-                if part.kind in ("text", "echo") and (start := part.text.rfind(text)) >= 0:
+                if part.kind in ("text", "echo") and (start := _last_copy(part.text, text)) >= 0:
                     return self.distance(Span(position, number, start, start + len(text)))
-        if text in self.opening.text:
-            return self.opening.trailing or self.size
-        return None
+        return self.size if _last_copy(self.opening.text, text) >= 0 else None
 
     def copies(self, within: int | None = None) -> Copies:
         """The copies in the blocks that end within that distance, or in all of them."""
@@ -152,3 +155,13 @@ class Ruler:
             return whole * (len(text) - start) // len(text)
         pieces = (text[at : at + _PIECE] for at in range(edge, len(text), _PIECE))
         return self._count(text[start:edge]) + sum(map(self._count, pieces))
+
+
+def _last_copy(text: str, words: str) -> int:
+    """Where they last stand as words of their own: "seats: 1" is not in "seats: 100"."""
+    start = text.rfind(words)
+    end = start + len(words)
+    is_inside = start >= 0 and (
+        (start > 0 and _JOINED.match(text[start - 1 : start + 1])) or _JOINED.match(text[end - 1 : end + 2])
+    )
+    return -1 if is_inside else start

@@ -38,6 +38,7 @@ def clamped(position: int, number: int, part: Part, tokens: int, count: Count) -
     marker = (
         f"\n[The middle of these {len(text):,} characters was cut to fit: {reference(position, number)}]\n"
     )
+    marker = marker if text else "[This output was too large to send]"
     room = tokens - count(marker) - _OVERHEAD
     start = fitting_length(text, room * 2 // 3, count)
     end = max(start, len(text) - fitting_length(text, room // 3, count, from_end=True))

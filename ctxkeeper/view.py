@@ -1,9 +1,9 @@
 """What a policy sees of one turn. Every size here is in our own tokens."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ctxkeeper import blocks, budget
 from ctxkeeper.blocks import Block, Line, Place
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ctxkeeper.retrieval import Index
 
 BLOCK_OVERHEAD = 5  # the separator before a block, or the frame of a message that holds only it
+FRAME_TOKENS = 56  # the most that a block of ours costs before its first line
 LABEL_TOKENS = 14
 QUERY_CHARACTERS = 2_000
 DISTINCTIVE_WORDS = 4  # a shorter value can turn up in the history by chance
@@ -43,6 +44,7 @@ class Turn:
     captured: Sequence[Fact]  # oldest first; forgotten ones are still among them
     index: "Index | None"  # None until the history is long enough to search
     takes_insertion: bool
+    notes: dict[str, Any] = field(default_factory=dict)  # what a policy works out once for all layouts
 
     @property
     def count(self) -> Count:
@@ -55,6 +57,32 @@ class Turn:
     @property
     def is_user_turn(self) -> bool:
         return self.newest.role == "user" or self.newest.has("text")
+
+    @cached_property
+    def unanswered_from(self) -> int:
+        """The position after the last reply that precedes the newest input."""
+        messages = self.transcript.messages
+        return next((at + 1 for at in reversed(range(self.anchor)) if messages[at].role == "assistant"), 0)
+
+    @cached_property
+    def trailing(self) -> int:
+        """The tokens of the app's that the model reads after the newest input."""
+        return self.transcript.tokens - self.transcript.starts[self.anchor + 1] + self.opening.trailing
+
+    @cached_property
+    def pinned_tokens(self) -> int:
+        """The most that a block of all pinned facts takes."""
+        lines = (self.quoter.line(f"{fact.key}: {fact.text}", "app", None) for fact in self.pinned)
+        return sum(line.tokens for line in lines) + FRAME_TOKENS * bool(self.pinned)
+
+    @cached_property
+    def reach(self) -> int:
+        """Δ*; or, when the app's trailing text leaves no room within it, the nearest that can be had."""
+        delta_star = self.room.delta_star
+        is_crowded = (
+            self.trailing > delta_star // 2 and self.trailing + self.pinned_tokens + FRAME_TOKENS > delta_star
+        )
+        return self.trailing + delta_star // 2 if is_crowded else delta_star
 
     @cached_property
     def questions(self) -> Ends:
@@ -72,7 +100,8 @@ class Turn:
     @cached_property
     def side(self) -> Place:
         """Our text leaves the user's words last, unless they would push it out of Δ* or imitate it."""
-        is_long = self.newest.tokens > self.room.delta_star * budget.LONG_MESSAGE
+        needed = max(self.room.delta_star * (1 - budget.LONG_MESSAGE), self.pinned_tokens)
+        is_long = self.trailing + self.newest.tokens + needed > self.reach
         return "after" if is_long or self.newest.role != "user" or self.newest.has("echo") else "before"
 
     @cached_property
@@ -98,10 +127,8 @@ class View:
         self.count = turn.count
         self.draft = draft  # what all policies proposed in the round before this one
         self._pushed = pushed
-        trailing = ruler.behind(turn.anchor)
-        # When the app's text after the newest input fills Δ* by itself, the nearest that can be had must do.
-        self._reach = max(self.delta_star, trailing + self.delta_star // 2)
-        self.spare = self._reach - trailing - turn.newest.tokens * (turn.side == "before")
+        self._reach = turn.reach
+        self.spare = turn.reach - turn.trailing - turn.newest.tokens * (turn.side == "before")
         """The part of Δ* that no policy has taken on this turn."""
         self._accepted = Copies()
         self.near_from = ruler.first_within(self._reach - pushed)
@@ -127,8 +154,11 @@ class View:
         value, stated = self._accepted.facts.get(fact.key) or self._copies.facts.get(fact.key, ("", None))
         if value == value_digest(fact) and self._within(stated):
             return True
-        found = self.ruler.find(self.sought(fact), self.near_from)
-        return found is not None and self._within(found) and (stated is None or found < stated)
+        # The user's own words will do, but not against an older value that carries the app's authority.
+        is_unstated = all(
+            key != fact.key or other == value_digest(fact) for key, other in self.ruler.layout.stated
+        )
+        return is_unstated and self._within(self.ruler.find(self.sought(fact), self.near_from))
 
     def is_forgotten(self, text: str) -> bool:
         return self.turn.pins.is_forgotten(text)

@@ -51,6 +51,13 @@ class Meter:
             if not isinstance(block.get("text"), str):
                 raise RequestError(f"has a {kind} block whose text is not a string")
             yield from self.text(block["text"], slot)
+        elif (inner := _enclosed(block)) is not None:
+            parts = self.content(inner)
+            text = "\n".join(
+                [*filter(None, [well_formed(str(block.get("title") or ""))]), *(part.text for part in parts)]
+            )
+            tokens = sum(part.tokens for part in parts) + CALL_OVERHEAD
+            yield Part("media", tokens, text, slot, guessed=sum(part.guessed for part in parts))
         elif (tokens := self._media_tokens(block)) is not None:
             yield Part("media", tokens, slot=slot, guessed=tokens)
         else:
@@ -65,7 +72,7 @@ class Meter:
 
     def result(self, content: object, call_id: str, slot: int = 0, *, failed: bool = False) -> Part:
         parts = self.content(content if isinstance(content, list) else as_text(content or ""))
-        text = "\n".join(part.text for part in parts if part.kind == "text")
+        text = "\n".join(part.text for part in parts if part.kind != "echo" and part.text)
         tokens = sum(part.tokens for part in parts) + CALL_OVERHEAD
         guessed = sum(part.guessed for part in parts) + CALL_OVERHEAD
         # A stub in place of a tool reference would unload that tool.
@@ -111,16 +118,19 @@ class Meter:
             image = block.get("image_url")
             data = field(source, "data") or field(image, "url") or image
             return media.image_tokens(data, self.images, block.get("detail") or field(image, "detail"))
-        if kind == "document" and field(source, "type") in ("text", "content"):
-            return sum(
-                part.tokens for part in self.content(field(source, "data") or field(source, "content"))
-            )
         if kind in ("document", "file", "input_file"):
             data = field(source, "data") or field(block, "file", "file_data") or block.get("file_data")
             return media.file_tokens(data, self.count)
         if kind == "input_audio":
             return media.audio_tokens(field(block, "input_audio", "data") or block.get("data"))
         return media.UNSEEN_FILE_TOKENS if kind in _UNSEEN_MEDIA else None
+
+
+def _enclosed(block: Json) -> object:
+    """The text, or the blocks, inside a document or a search result."""
+    if block.get("type") == "document" and field(block, "source", "type") in ("text", "content"):
+        return block["source"].get("data") or block["source"].get("content")
+    return block.get("content") if block.get("type") == "search_result" else None
 
 
 def blocks_of(content: object, name: str = "content") -> list[Json]:

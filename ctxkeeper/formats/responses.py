@@ -4,13 +4,14 @@ from typing import Any
 
 from ctxkeeper.formats.base import Format, Request, role_of, whole_number
 from ctxkeeper.formats.json import Json, field
-from ctxkeeper.formats.meter import Meter
+from ctxkeeper.formats.meter import Meter, blocks_of
 from ctxkeeper.transcript import Message, Part
 
 _CONTROLS = (
     *("additional_tools", "configuration_update", "reasoning_deadline", "current_time_reminder"),
     *("compaction_trigger", "mcp_list_tools"),
 )
+_REFERENCE_TOKENS = 150  # the server holds the item, so its size is anyone's guess
 _PLAIN_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 
 
@@ -43,6 +44,8 @@ class Responses(Format):
             return Message("system", (meter.opaque(item),), control=True, sealed=kind == "compaction_trigger")
         if kind == "reasoning":
             return Message("assistant", (meter.opaque(item, kind="reasoning"),))
+        if kind == "item_reference":
+            return Message("assistant", (Part("other", _REFERENCE_TOKENS, guessed=_REFERENCE_TOKENS),))
         if kind == "mcp_approval_response":
             return Message(
                 "tool", (meter.opaque(item),), closes=(str(item.get("approval_request_id")),), sealed=True
@@ -59,6 +62,8 @@ class Responses(Format):
         return whole_number(field(usage, "input_tokens"))
 
     def with_stub(self, item: Json, part: Part, text: str) -> Json:
+        if item.get("type") == "shell_call_output" and isinstance(item["output"], list):
+            return {**item, "output": [{**item["output"][-1], "stdout": text, "stderr": ""}]}
         if part.kind == "result":
             return {**item, "output": self.stub_content(item.get("output"), text)}
         return {**item, "arguments": text}
@@ -75,6 +80,10 @@ class Responses(Format):
 
 def _output(item: Json, kind: str, call_id: str, meter: Meter) -> Message:
     output = item.get("output")
+    if kind == "shell_call_output" and isinstance(output, list) and blocks_of(output, "output"):
+        output = "\n".join(
+            str(run[stream]) for run in output for stream in ("stdout", "stderr") if run.get(stream)
+        )
     if kind in _PLAIN_OUTPUTS or (kind.endswith("_call_output") and isinstance(output, str)):
         part = meter.result(output, call_id, failed=item.get("status") == "failed")
     else:

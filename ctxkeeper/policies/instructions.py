@@ -8,6 +8,7 @@ from ctxkeeper import budget
 from ctxkeeper.blocks import Block
 from ctxkeeper.facts import Fact
 from ctxkeeper.policies.base import Policy
+from ctxkeeper.transcript import Span
 from ctxkeeper.view import View
 
 SystemPromptPlace = Literal["auto", "user", "never"]
@@ -67,17 +68,30 @@ class Task(Policy):
         return int(view.delta_star * budget.TASK_SHARE)
 
     def tracks(self, view: View) -> Sequence[Fact]:
-        transcript = view.transcript
-        if view.turn.is_user_turn:
+        transcript, anchor = view.transcript, view.turn.anchor
+        if transcript.requests[-1:] == [anchor]:
             return ()
-        facts: list[Fact] = []
-        for age, position in enumerate(reversed(transcript.spoken[-_MAX_TASK_MESSAGES:])):
-            for span in reversed(list(transcript.spans(position))):
-                key = f"<task {len(facts) + 1}>" if facts or age else "<task>"
-                facts.append(Fact(key, transcript.text(span), "task", span, transcript.turns[position]))
-            if sum(len(fact.text.split(maxsplit=_TELLING_WORDS)) for fact in facts) >= _TELLING_WORDS:
+        spans: list[Span] = []
+        for position in reversed(transcript.requests[-_MAX_TASK_MESSAGES:]):
+            spans += reversed(list(transcript.spans(position)))
+            if (
+                sum(len(transcript.text(span).split(maxsplit=_TELLING_WORDS)) for span in spans)
+                >= _TELLING_WORDS
+            ):
                 break
-        return facts
+        # What the user has added beside tool results since then matters too, though it may be a harness's reminder.
+        added = [at for at in transcript.spoken[-1:] if at > max(transcript.requests[-1:], default=-1)]
+        spans += (span for position in added for span in transcript.spans(position))
+        return [
+            Fact(
+                f"<task {number}>" if number > 1 else "<task>",
+                transcript.text(span),
+                "task",
+                span,
+                transcript.turns[span.message],
+            )
+            for number, span in enumerate(spans, 1)
+        ]
 
     def propose(self, view: View, room: int) -> Sequence[Block]:
         room -= view.frame_tokens("task")
@@ -90,7 +104,11 @@ class Task(Policy):
                 # A shortened task counts as held for as long as its first words are near.
                 if not view.is_near(line.span._replace(end=min(line.span.end, line.span.start + 1))):
                     lines.append(line)
-        return [view.block("task", lines[::-1], "the task was beyond Δ*")] if lines else ()
+        return (
+            [view.block("task", sorted(lines, key=lambda line: line.span or ()), "the task was beyond Δ*")]
+            if lines
+            else ()
+        )
 
     def may_have_acted(self, view: View, end: int) -> bool:
         return view.transcript.starts[end] > view.delta_star

@@ -42,9 +42,7 @@ class QuestionDuplication(Policy):
 
         blocks = []
         for place, questions in copies:
-            lines = [
-                view.line(view.turn.pins.without_forgotten(text)) for text in dict.fromkeys(questions) if text
-            ]
+            lines = [view.line(text) for text in dict.fromkeys(questions) if text]
             block = view.block("question", lines, "the question was at one end only", place=place)
             if lines and block.tokens <= room:
                 blocks.append(block)

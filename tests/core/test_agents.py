@@ -8,7 +8,7 @@ import pytest
 import ctxkeeper
 from tests.core.app import TIGHT, App, prose, tight, user
 from tests.support import contract
-from tests.support.provider import Reply, ToolCall, request
+from tests.support.provider import Reply, ToolCall, request, tool_results
 
 TASK = "Rename the billing module, and keep its public names the same."
 MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -233,3 +233,129 @@ def test_the_recall_tool_searches_the_archive_and_reopens_cleared_output(api):
     assert pages == log
     assert all("Give `query`" in recall(mistake) for mistake in ("{", "[]", {}, {"reference": "r999.0"}))
     contract.validate(api, sent.body, sent.headers)
+
+
+@pytest.mark.parametrize("role", ["user", "system"])
+def test_new_input_in_several_messages_is_sent_together(api, role):
+    app = App(api)
+    app.chat(15)
+    document = prose(1700, 5)
+    pair = [{"role": role, "content": document}, user("Proofread the text.")]
+    app.history += pair[::-1] if role == "system" else pair
+    assert document in app.send().text
+    assert app.report.cut
+
+
+def test_a_system_message_behind_a_greeting_outlives_cuts():
+    rules = {"role": "developer", "content": prose(700, 5)}
+    app = App("chat")
+    app.history = [{"role": "assistant", "content": "Welcome!"}, rules]
+    app.chat(30)
+    assert app.cuts()
+    assert rules in app.last.items
+
+
+@pytest.mark.parametrize("api", ["chat", "messages"])
+def test_the_task_stays_in_reach_when_images_or_reminders_follow_the_results(api):
+    app = App(api)
+    app.provider.thinking = True
+    app.say(TASK, app.calls(("look", {})))
+    for step in range(25):
+        app.history += tool_results(api, {app.last.reply.tool_calls[0].id: prose(90, step)})
+        if api == "chat":
+            app.history.append(
+                user(
+                    [
+                        {
+                            "type": "image_url",
+                            "image_url": {"url": "https://example.com/a.png", "detail": "low"},
+                        }
+                    ]
+                )
+            )
+        else:
+            app.history[-1]["content"].append(
+                {"type": "text", "text": f"Reminder {step}: the to-do list is still empty right now."}
+            )
+        assert app.send(app.calls(("look", {}))).distance(TASK) <= 600
+
+
+@pytest.mark.parametrize(
+    ("api", "shape"),
+    [
+        (
+            "messages",
+            lambda text: [
+                {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": text}}
+            ],
+        ),
+        (
+            "messages",
+            lambda text: [
+                {
+                    "type": "search_result",
+                    "title": "Log",
+                    "source": "s",
+                    "content": [{"type": "text", "text": text}],
+                }
+            ],
+        ),
+        (
+            "responses",
+            lambda text: [{"stdout": text, "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}],
+        ),
+    ],
+)
+def test_a_large_result_of_any_shape_is_clamped_and_stays_retrievable(api, shape):
+    app = App(api)
+    app.say(TASK, app.calls(("read", {})))
+    app.history += tool_results(
+        api,
+        {
+            app.last.reply.tool_calls[0].id: shape(
+                f"Opening. {prose(2000)} The zeppelin docked. {prose(2000, 1)}"
+            )
+        },
+    )
+    if api == "responses":
+        app.history[-2]["type"], app.history[-1]["type"] = "shell_call", "shell_call_output"
+    sent = app.send()
+    assert sent.tokens <= 3000
+    assert "Opening." in sent.text
+    assert "zeppelin" in app.keeper.recall(app.body(), api, {"query": "zeppelin"}, conversation="chat")
+
+
+def test_an_open_background_call_causes_no_run_of_useless_cuts():
+    config = {"delta_star": 600, "facts": {"units": "Use metric units."}, "policies": TIGHT["policies"]}
+    app = App("responses", config, model="unlisted")
+    app.say("Render it.")
+    app.history.insert(
+        -1, {"type": "function_call", "call_id": "slow", "name": "render", "arguments": "{}", "async": True}
+    )
+    app.chat(90)
+    assert len(app.cuts()) <= 3
+
+
+def test_turning_thinking_off_after_a_cut_inside_a_loop_is_not_refused():
+    app = App("messages")
+    app.provider.thinking = True
+    app.say(TASK, app.calls(("read", {})))
+    while not app.cuts():
+        app.answer([prose(150, len(app.sent))], app.calls(("read", {})))
+    app.answer(["Short."])
+    app.fields = {"thinking": {"type": "disabled"}}
+    app.say("Thanks.")
+    assert app.report.cut == "thinking was turned off"
+
+
+def test_nothing_is_put_ahead_of_the_providers_summary_once_the_app_drops_what_it_covers():
+    app = App("messages")
+    app.chat(10)
+    summary = {
+        "role": "assistant",
+        "content": [{"type": "compaction", "content": "So far.", "signature": "s"}],
+    }
+    app.history[-1] = summary
+    app.keeper.prepare(request("messages", [*app.history, user("Go on.")]), "messages", conversation="chat")
+    app.history = [summary]
+    assert app.say("Go on.").items[0] == summary

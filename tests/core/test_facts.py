@@ -164,3 +164,50 @@ def test_a_prefill_is_only_replayed_and_the_report_says_so():
 def test_a_bad_fact_gets_a_clear_error(action, message):
     with pytest.raises(ctxkeeper.CtxKeeperError, match=message):
         action(ctxkeeper.Keeper())
+
+
+def test_a_changed_value_is_stated_even_if_the_user_has_just_said_it(api):
+    app = App(api)
+    app.facts = {"address": "12 Baker Street, London NW1"}
+    app.say("Hello.")
+    app.facts = {"address": "7 Rue Lepic, 75018 Paris", "seats": "1"}
+    sent = app.say("I moved to 7 Rue Lepic, 75018 Paris, and want seats: 100.")
+    assert sent.distance("[app] address: 7 Rue Lepic") < sent.distance("Baker Street")
+    assert "[app] seats: 1\n" in sent.text
+
+
+def test_an_old_value_goes_when_its_replacement_does_not_fit(api):
+    app = App(api)
+    app.facts = {"notes": "Prefers the window seat."}
+    app.say("Hello.")
+    app.facts = {"notes": prose(900)}
+    app.chat(3, words=9)
+    assert "window seat" not in app.last.text
+    assert app.cuts() == [1]
+
+
+def test_forgetting_takes_each_sentence_and_earlier_values_but_nothing_unrelated(api):
+    app = App(api)
+    app.say("I am allergic to peanuts. I live in Oslo.")
+    app.say("My card ends in 4471. Never write more than 3 sentences.")
+    for key, value in [
+        ("me", "I am allergic to peanuts. I live in Oslo."),
+        ("card", "4471"),
+        ("card", "9902"),
+        ("seats", "3"),
+    ]:
+        app.keeper.pin("chat", key, value)
+    app.chat(30)
+    for key in ("me", "card", "seats"):
+        app.keeper.forget("chat", key)
+    text = app.say("Where do I live, what am I allergic to, and what does my card end in?").text
+    assert not any(word in text for word in ("peanuts", "Oslo", "4471", "9902"))
+    assert "Never write more than 3 sentences." in text
+
+
+def test_facts_stay_in_reach_ahead_of_instructions_that_are_read_last():
+    app = App("responses", system="<restate>Never give refunds.</restate>", instructions=prose(250))
+    app.facts = {"units": "Use metric units."}
+    app.chat(20)
+    assert all(sent.distance("Use metric units.") <= 600 for sent in app.sent)
+    assert app.last.distance("Never give refunds.") <= 600

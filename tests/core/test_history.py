@@ -7,7 +7,7 @@ import pytest
 
 import ctxkeeper
 from ctxkeeper import branches, tokens
-from tests.core.app import TIGHT, App, prose, user
+from tests.core.app import TIGHT, App, prose, tight, user
 from tests.support import contract
 from tests.support.provider import request, resource
 
@@ -188,3 +188,32 @@ def test_report_only_mode_changes_nothing_and_never_raises(api):
         app.send()
     assert any(report.cut and report.tokens_out < report.tokens_in for report in app.reports)
     assert "would have failed" in app.report.notes[0]
+
+
+def test_a_history_given_as_a_generator_is_sent_whole():
+    history = [user("Hello.")]
+    assert ctxkeeper.Keeper().prepare(request("chat", iter(history))).request["messages"] == history
+
+
+def test_a_fallback_model_gets_a_layout_for_its_own_limits():
+    app = App("chat", {**PINNED, "delta_star": 2500, "models": {"small": {"delta_star": 400}}})
+    app.chat(12)
+    app.history.append(user("Now what?"))
+    app.send(keep=False)
+    app.fields = {"model": "small"}
+    assert app.send().distance("Use metric units.") <= 400
+    assert not app.report.prefix_kept
+
+
+def test_a_conversation_can_be_read_while_its_summary_is_being_written():
+    keeper = ctxkeeper.Keeper(tight(compaction={"summarize": True}))
+    replies = [{"role": "assistant", "content": prose(200, turn)} for turn in range(20)]
+    body = request("chat", [*(item for reply in replies for item in (user("Go on."), reply)), user("So?")])
+    prepared = keeper.prepare(
+        body,
+        conversation="chat",
+        ask=lambda call: (
+            keeper.recall(body, "chat", {"query": "harbour"}, conversation="chat") and "In short."
+        ),
+    )
+    assert "In short." in str(prepared.request)

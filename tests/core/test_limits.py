@@ -168,3 +168,34 @@ def test_nonsense_usage_changes_nothing():
 def test_each_servers_overflow_is_read(body, expected):
     assert diagnose(body) == expected
     assert isinstance(diagnose("The block is bound to a different conversation"), Mismatch)
+
+
+def test_a_servers_fixed_overhead_on_short_requests_is_not_taken_for_a_ratio():
+    keeper = ctxkeeper.Keeper(TIGHT)
+    long = request("chat", [user(prose(1500))], model="local")
+    before = keeper.prepare(long).report.tokens_in
+    for number in range(25):
+        keeper.observe(
+            keeper.prepare(request("chat", [user(f"Hello {number}.")], model="local")),
+            {"usage": {"prompt_tokens": 75}},
+        )
+    assert keeper.prepare(long).report.tokens_in <= before * 1.05
+
+
+def test_usage_that_falls_with_dropped_reasoning_or_another_model_is_no_truncation():
+    for change in ("reasoning", "model"):
+        app = App("responses", {"policies": LEXICAL}, model="local-a")
+        app.provider.thinking, app.provider.usage_scale = change == "reasoning", 1.3
+        app.chat(25)
+        app.provider.usage_scale = 1.0
+        app.fields["model"] = "local-b" if change == "model" else "local-a"
+        app.chat(5)
+        assert app.report.max_prompt_tokens == app.reports[0].max_prompt_tokens
+
+
+def test_a_guessed_window_never_makes_us_refuse_a_message():
+    app = App("chat", {"policies": LEXICAL}, model="llama3.1:8b")
+    app.provider.window, app.provider.server = 2048, "ollama"
+    app.chat(40)
+    assert app.report.max_prompt_tokens < 2048
+    assert prose(3000) in app.say(prose(3000)).text
