@@ -141,7 +141,7 @@ def _tally(trials: Sequence[Trial]) -> Array:
 
 def _last_good(tokens: Array, good: NDArray[np.bool_]) -> Array:
     """For each row, the last of `tokens` before the first that is not good: 0 if none, infinite if all."""
-    return np.take([0, *tokens[:-1], np.inf], np.cumprod(good, axis=1).sum(axis=1))
+    return np.asarray(np.take([0, *tokens[:-1], np.inf], np.cumprod(good, axis=1).sum(axis=1)))
 
 
 def _estimate(samples: Array, least: float, most: float) -> Estimate:

@@ -128,10 +128,11 @@ def from_server(get: Callable[[str, Json | None], Mapping[str, Any]], model: str
     if served or "n_ctx_train" in meta:
         return Prior(window=served or _size(meta, "n_ctx_train"), trained=_size(meta, "n_ctx_train"))
 
+    running = get("/api/ps", None)
+    if "models" not in running:  # not Ollama
+        return Prior()
     info = _section(get("/api/show", {"model": model}), "model_info")
     gguf = {key.partition(".")[2]: value for key, value in info.items()}
-    if not gguf:
-        return Prior()
     declared = from_config(
         {
             "max_position_embeddings": gguf.get("context_length"),
@@ -144,5 +145,5 @@ def from_server(get: Callable[[str, Json | None], Mapping[str, Any]], model: str
             "alibi": gguf.get("attention.max_alibi_bias"),
         }
     )
-    loaded = _size(entry(get("/api/ps", None).get("models"), "name"), "context_length")
+    loaded = _size(entry(running["models"], "name"), "context_length")
     return replace(declared, window=loaded or declared.window)

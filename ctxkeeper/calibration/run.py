@@ -80,8 +80,8 @@ class Calibration:
         self._builder = scenes.Builder(seed, filler, estimate)
         self._controls = [scenes.control(number) for number in range(3 if quick else 6)]
         self._sweep = scenes.sweep(self.context, rounds)
-        # The policies add text, which must fit in the window too.
-        roomy = min(self.context, self._window * 3 // 4) if self._window else self.context
+        # The policies add text, which must fit in the length tested and in the window.
+        roomy = int(min(self.context * 0.9, (self._window or math.inf) * 0.75))
         self._remedies = scenes.remedies(roomy, rounds) if remedies else []
         self.estimate = estimate_cost(
             [
