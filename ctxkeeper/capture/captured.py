@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ctxkeeper.calls import Ask
-from ctxkeeper.capture.extractor import Extractor, Quote, next_batch, quotes_in
+from ctxkeeper.capture.extractor import KNOWN_SHOWN, Extractor, Quote, next_batch, quotes_in
 from ctxkeeper.capture.personal_cues import ATTRIBUTE_IS
 from ctxkeeper.capture.recognise import statements
 from ctxkeeper.facts import Fact
@@ -63,16 +63,19 @@ class Captured:
 
     def extract(self, ask: Ask, shelf: Shelf, settings: Extractor, model: str) -> None:
         """Have a model read each full batch of user messages. A call that fails raises, and loses nothing."""
-        calls = 0
-        while calls < settings.max_calls and (
-            batch := next_batch(self._transcript, self._batch_ends[-1], settings)
-        ):
-            known = {said.subject: said.fact.text for said in self._extracted}
-            quotes, asked = quotes_in(self._transcript, batch, known, ask, shelf, settings.model or model)
-            calls += asked
-            self._batch_ends.append(batch[-1].message + 1)
-            self._extracted += map(self._from_quote, quotes)
-            if quotes:
+        calls, before = 0, len(self._extracted)
+        try:
+            while calls < settings.max_calls:
+                batch = next_batch(self._transcript, self._batch_ends[-1], settings)
+                if not batch:
+                    break
+                known = {said.subject: said.fact.text for said in self._extracted[-KNOWN_SHOWN:]}
+                quotes, asked = quotes_in(self._transcript, batch, known, ask, shelf, settings.model or model)
+                calls += asked
+                self._batch_ends.append(batch[-1].message + 1)
+                self._extracted += map(self._from_quote, quotes)
+        finally:
+            if len(self._extracted) > before:
                 self._rebuild()
 
     def _recognise(self, part: Span) -> None:
@@ -135,12 +138,13 @@ def _merged(recognised: list[_Said], extracted: list[_Said]) -> list[_Said]:
     """Both in the order said. Where one holds the other's words, the longer stands for both."""
     merged: list[_Said] = []
     for said in sorted([*extracted, *recognised], key=lambda said: (said.span[:3], -said.span.end)):
-        last = merged[-1] if merged else None
-        if last and last.span[:2] == said.span[:2] and said.span.end <= last.span.end:
-            # The longer one may say more, so it can replace a value but is not replaced in its turn.
+        if merged and _holds(merged[-1].span, said.span) and not said.replaces:
+            last = merged[-1]
             merged[-1] = last._replace(fact=replace(last.fact, firm=last.fact.firm or said.fact.firm))
-            if said.replaces and not last.replaces:
-                merged[-1] = merged[-1]._replace(subject=said.subject, replaces=True)
         else:
             merged.append(said)
     return merged
+
+
+def _holds(earlier: Span, later: Span) -> bool:
+    return earlier[:2] == later[:2] and later.end <= earlier.end

@@ -3,7 +3,6 @@
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
@@ -77,11 +76,11 @@ def next_batch(transcript: Transcript, start: int, settings: Extractor) -> list[
 
 
 def quotes_in(
-    transcript: Transcript, batch: list[Span], known: Mapping[str, str], ask: Ask, shelf: Shelf, model: str
+    transcript: Transcript, batch: list[Span], known: dict[str, str], ask: Ask, shelf: Shelf, model: str
 ) -> tuple[list[Quote], bool]:
     """The facts in a batch, in the order said, and whether the model had to be asked for them."""
     texts = [transcript.text(part) for part in batch]
-    shown = {"known": dict(list(known.items())[-KNOWN_SHOWN:]), "messages": list(map(_ends, texts))}
+    shown = {"known": known, "messages": list(map(_ends, texts))}
     call = ModelCall(
         model, INSTRUCTIONS, well_formed(json.dumps(shown, ensure_ascii=False)), MAX_REPLY_TOKENS
     )

@@ -4,10 +4,15 @@ When all fit, all are kept within Δ*. Otherwise most of the room goes to a choi
 turn, since every change to it is paid for, and the rest to the facts that bear on the newest message.
 """
 
+import heapq
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count, filterfalse, islice
+from operator import itemgetter
 
 from ctxkeeper.blocks import Line
 from ctxkeeper.facts import Fact
@@ -22,8 +27,8 @@ WEIGHTS = {
     ("decision", True): 1.0,
 }
 STEADY_SHARE = 0.7
-MOST_KEPT = 200
-COMPARED = 2_000  # how many of the newest facts are compared with a turn; older ones stay retrievable
+SHORTEST_LINE = 8  # tokens, with its label
+COMPARED = 1_000  # how many of the newest facts are compared with a turn; older ones stay retrievable
 MOST_RELATED = 24
 CLOSEST = 4
 MIN_SIMILARITY = 0.2
@@ -33,34 +38,56 @@ SAME_SUBJECT = 0.5  # the share of the shorter statement's words that the other 
 _WORD = re.compile(r"\b(?!(?:always|never|please|from|with|that|your|want|like|also)\b)[^\W\d_]{4,}")
 
 
+@dataclass
+class _Choice:
+    wanted: list[Fact]  # the most important first
+    others: Sequence[Fact] = ()  # not wanted, but one may revise a fact that is
+    _revisions: dict[Fact, Fact] = field(default_factory=dict)
+
+    @cached_property
+    def _words(self) -> dict[Fact, frozenset[str]]:
+        newest_first = sorted({*self.wanted, *self.others}, key=lambda fact: fact.span or (), reverse=True)
+        return {fact: frozenset(_WORD.findall(fact.text.lower())) for fact in newest_first}
+
+    def newest_revision(self, fact: Fact) -> Fact:
+        """The last statement that looks to be about the same thing, which may be this one."""
+        if fact not in self._revisions:
+            words = self._words[fact]
+            alike = (other for other, theirs in self._words.items() if _are_alike(words, theirs))
+            self._revisions[fact] = next(alike, fact)
+        return self._revisions[fact]
+
+
 def captured_lines(view: View, share: int, room: int) -> list[Line]:
     """The lines due now, oldest first. All that is kept near fills `share`, and these at most `room`."""
-    facts = view.turn.captured
-    wanted = list(_leading(view, reversed(facts), share))
-    if len(wanted) < sum(1 for _ in islice(_remembered(view, reversed(facts)), len(wanted) + 1)):
-        steady = list(_leading(view, _by_importance(facts), int(share * STEADY_SHARE)))
-        related = _related(view, facts[-COMPARED:])
-        first = [*related[:1], *_leading(view, related, share // 2)]
-        wanted = list(dict.fromkeys([*first, *steady]))
-        known = [*steady, *related, *_remembered(view, facts[-MOST_RELATED:])]
-    else:
-        known = wanted
-
+    notes, name = view.turn.notes, f"captured facts in {share} tokens"
+    if name not in notes:
+        notes[name] = _choose(view, share)
+    choice: _Choice = notes[name]
     chosen: dict[Fact, Line] = {}
-    subjects: dict[Fact, frozenset[str]] = {}
-    for fact in wanted:
-        if view.holds(fact):
-            continue
-        subjects = subjects or {other: frozenset(_WORD.findall(other.text.lower())) for other in known}
+    for fact in filterfalse(view.holds, choice.wanted):
         # An old statement must not get the last word, so its newest revision is restated after it.
-        for due in (_newest_revision(fact, subjects), fact):
-            line = view.state(due)
+        for due in (choice.newest_revision(fact), fact):
             if due not in chosen:
+                line = view.state(due)
                 if line.tokens > room:
                     break
                 chosen[due] = line
                 room -= line.tokens
     return sorted(chosen.values(), key=lambda line: line.span or ())
+
+
+def _choose(view: View, share: int) -> _Choice:
+    facts = view.turn.captured
+    if len(facts) * SHORTEST_LINE <= share:
+        sizes = {fact: view.state(fact).tokens for fact in _remembered(view, reversed(facts))}
+        possible = [fact for fact, tokens in sizes.items() if tokens <= share]
+        if sum(map(sizes.__getitem__, possible)) <= share:
+            return _Choice(sorted(possible, key=lambda fact: -WEIGHTS.get((fact.kind, fact.firm), 0)))
+    steady = _leading(view, _by_importance(facts), int(share * STEADY_SHARE))
+    related = _related(view, facts)
+    wanted = dict.fromkeys([*related[:1], *_leading(view, related, int(share * (1 - STEADY_SHARE))), *steady])
+    return _Choice(list(wanted), [*related, *_remembered(view, facts[-MOST_RELATED:])])
 
 
 def _remembered(view: View, facts: Iterable[Fact]) -> Iterator[Fact]:
@@ -70,7 +97,7 @@ def _remembered(view: View, facts: Iterable[Fact]) -> Iterator[Fact]:
 def _leading(view: View, facts: Iterable[Fact], room: int) -> Iterator[Fact]:
     """The first facts, for as long as they fit. One that could never fit is passed over."""
     left = room
-    for fact in islice(_remembered(view, facts), MOST_KEPT):
+    for fact in islice(_remembered(view, facts), room):  # bounded, in case none fits
         tokens = view.state(fact).tokens
         if tokens <= left:
             left -= tokens
@@ -79,27 +106,29 @@ def _leading(view: View, facts: Iterable[Fact], room: int) -> Iterator[Fact]:
             return
 
 
-def _by_importance(facts: Sequence[Fact]) -> list[Fact]:
+def _by_importance(facts: Sequence[Fact]) -> Iterator[Fact]:
     """The newest of each kind first, with the kinds interleaved by weight so that none starves the others."""
     groups: defaultdict[tuple[str, bool], list[Fact]] = defaultdict(list)
     for fact in facts:
         groups[fact.kind, fact.firm].append(fact)
-    ranked = [
-        (age / weight, fact)
-        for group, weight in WEIGHTS.items()
-        for age, fact in enumerate(reversed(groups[group][-MOST_KEPT:]), start=1)
-    ]
-    return [fact for _, fact in sorted(ranked, key=lambda pair: pair[0])]
+    ranked = (
+        zip(count(1 / weight, 1 / weight), reversed(groups[group])) for group, weight in WEIGHTS.items()
+    )
+    return (fact for _, fact in heapq.merge(*ranked, key=itemgetter(0)))
 
 
 def _related(view: View, facts: Sequence[Fact]) -> list[Fact]:
     """The facts closest in meaning to the newest message, the very closest first and then the newest."""
     turn = view.turn
-    end = min(view.near_from + 1, turn.anchor)  # a nearer one may not be embedded yet, and needs no restating
-    earlier = [fact for fact in facts if fact.span and fact.span.message < end]
-    if turn.index is None or not turn.is_user_turn or not turn.query or not earlier:
+    if turn.index is None or not turn.is_user_turn or not turn.query:
         return []
-    scores = turn.index.similarity(turn.query, [fact.span for fact in earlier if fact.span])
+    # The newest facts may not be embedded yet, and they are near anyway.
+    end = bisect_left(view.transcript.starts, view.transcript.starts[turn.anchor] - view.delta_star // 4)
+    settled = bisect_left(facts, end, key=lambda fact: fact.span.message if fact.span else 0)
+    earlier = facts[max(0, settled - COMPARED) : settled]
+    scores = (
+        turn.index.similarity(turn.query, [fact.span for fact in earlier if fact.span]) if earlier else None
+    )
     if scores is None:
         return []
     floor = max(MIN_SIMILARITY, scores.max() - BELOW_BEST)
@@ -108,12 +137,6 @@ def _related(view: View, facts: Sequence[Fact]) -> list[Fact]:
     return list(_remembered(view, (earlier[at] for at in order if scores[at] >= floor)))
 
 
-def _newest_revision(fact: Fact, subjects: dict[Fact, frozenset[str]]) -> Fact:
-    """The last statement that looks to be about the same thing, which may be this one."""
-    words = subjects[fact]
-    alike = (
-        other
-        for other, theirs in subjects.items()
-        if len(words & theirs) >= max(1, SAME_SUBJECT * min(len(words), len(theirs)))
-    )
-    return max(alike, key=lambda other: other.span or (), default=fact)
+def _are_alike(words: frozenset[str], others: frozenset[str]) -> bool:
+    shared = len(words & others)
+    return shared > 0 and shared >= SAME_SUBJECT * min(len(words), len(others))

@@ -3,16 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Annotated, ClassVar
 
-from pydantic import BeforeValidator
-
-from ctxkeeper import budget
 from ctxkeeper.blocks import PINNED_HEADING, Block, Line
 from ctxkeeper.capture import Extractor
 from ctxkeeper.facts import Fact
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.policies.fact_choice import captured_lines
 from ctxkeeper.policies.instructions import SystemPromptPlace
-from ctxkeeper.settings import AutoTokens, Lowercase
+from ctxkeeper.settings import AutoTokens, Lowercase, OnOrOff
 from ctxkeeper.view import View
 
 
@@ -22,18 +19,16 @@ class StateBlock(Policy):
     name: ClassVar[str] = "state_block"
 
     max_tokens: AutoTokens = None
-    """The most that facts may take. By default a quarter of Δ* and at most 2,048, or half for pinned ones."""
+    """The most that facts may take. By default Δ*/4, at most 2,048; pinned ones take what they need."""
     capture: bool = True
     """Track the rules, preferences, decisions and personal facts that the user states."""
     system_prompt: Annotated[SystemPromptPlace, Lowercase] = "auto"
     """`auto` restates it where the model takes a later system message; `user` elsewhere too, where it could leak."""
-    extractor: Annotated[
-        Extractor | None, BeforeValidator(lambda on: {} if on is True else None if on is False else on)
-    ] = None
+    extractor: Annotated[Extractor | None, OnOrOff] = None
     """Also ask a model for the user's facts. `true`, or its settings."""
 
     def claim(self, view: View) -> int:
-        return max(view.share(self.name, self.max_tokens), 0 if self.max_tokens else self._pinned_room(view))
+        return max(view.share(self.name, self.max_tokens), 0 if self.max_tokens else view.turn.pinned_tokens)
 
     def tracks(self, view: View) -> Sequence[Fact]:
         return view.turn.captured
@@ -53,9 +48,6 @@ class StateBlock(Policy):
 
     def may_have_acted(self, view: View, end: int) -> bool:
         return bool(view.turn.pinned) or view.transcript.starts[end] > view.delta_star
-
-    def _pinned_room(self, view: View) -> int:
-        return int(view.delta_star * budget.PINNED_SHARE)
 
 
 def _fitting(view: View, facts: Iterable[Fact], room: int) -> list[tuple[Fact, Line]]:
