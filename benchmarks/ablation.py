@@ -6,7 +6,7 @@ python -m benchmarks.ablation DATA [--vectors FILE]
 from unittest.mock import patch
 
 from benchmarks import embedding, evidence
-from ctxkeeper.retrieval import gate, ranking
+from ctxkeeper.retrieval import gate, ranking, search
 
 SIGNALS = {
     "sentence vectors": ("best_sentence",),
@@ -45,6 +45,7 @@ def main():
             whole, without("answers_match", "topic_around"), patch.dict(ranking.LENT, clear=True)
         ),
         **{f"No {name}": patched(whole, without(*signals)) for name, signals in SIGNALS.items()},
+        "No second hop": patched(whole, patch.object(search, "HOP_WEIGHT", 0)),
         "No gate": patched(whole, always),
         "No fact capture": evidence.ctxkeeper(policies | {"state_block": {"capture": False}}),
     }

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,13 @@ def fetch_onnx(name: str) -> list[str]:
     cached = [try_to_load_from_cache(name, file) for file in ONNX_FILES]
     if all(isinstance(path, str) for path in cached):
         return [str(path) for path in cached]
-    log.warning("Downloading the embedder %s (23 MB). This happens once.", name)
+    _announce(name)
     return [hf_hub_download(name, file) for file in ONNX_FILES]
+
+
+@cache
+def _announce(name: str) -> None:
+    log.warning("Downloading the embedder %s (23 MB) into the Hugging Face cache.", name)
 
 
 def open_onnx(tokenizer_path: str, model_path: str) -> Embed:

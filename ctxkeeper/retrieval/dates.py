@@ -23,7 +23,9 @@ _HAS_YEAR = re.compile(r"(?:19|20)\d\d")
 _MAY_NAME_DATE = re.compile(rf"\b(?:{_MONTH}|(?:19|20)\d\d)", re.IGNORECASE)
 _CLOCK = r"(?:(?:at |T)?\d\d?:\d\d[\d:.+-]*(?: ?(?:[ap]m|utc|z)\b)?)"
 _WEEKDAY = r"\(?(?:mon|tue|wed|thu|fri|sat|sun)(?:s|nes|rs|ur)?(?:day)?\b\)?"
-_BEFORE = re.compile(rf"(?:[\[(]|[a-z' ]{{1,24}}:)?\s*(?:{_WEEKDAY},? )?(?:{_CLOCK},? (?:on )?)?", re.I)
+_BEFORE = re.compile(
+    rf"[\[(]?(?:[a-z' ]{{1,24}}:|(?:today|it) is)?\s*[\[(]?(?:{_WEEKDAY},? )?(?:{_CLOCK},? (?:on )?)?", re.I
+)
 _AFTER = re.compile(rf"(?:,? {_WEEKDAY})?(?:,? ?{_CLOCK})?[ .]?([\])\n:|–—-])?\s*", re.I)
 _STAMP_LENGTH = 64
 
@@ -41,7 +43,7 @@ def stamp(text: str) -> tuple[int, int]:
     after = _AFTER.match(text, found.end())
     if not (after and _BEFORE.fullmatch(opening, 0, found.start())):
         return 0, 0
-    is_set_apart = after[1] or ":" in text[: after.end()]
+    is_set_apart = after[1] or found.start() or ":" in text[: after.end()]
     day = _day(found, int(found["year"]))
     return (day.toordinal(), after.end()) if day and is_set_apart else (0, 0)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctxkeeper.errors import StoreError
-from ctxkeeper.retrieval.models import Embedding, Floats, Model, unit
+from ctxkeeper.retrieval.models import TURN_PATIENCE, Embedding, Floats, Model, unit
 from ctxkeeper.retrieval.passages import Passage
 from ctxkeeper.retrieval.worker import Worker
 from ctxkeeper.store.base import Record, Shelf
@@ -19,7 +19,6 @@ from ctxkeeper.text import digest
 
 BATCH = 8  # passages in one background step
 SMALL_BACKLOG = 48_000  # characters that a turn will embed itself: about half a second by default
-TURN_PATIENCE = 5.0  # seconds that a turn waits for a model, or for the worker's step
 NEAREST = 512
 SAMPLE = 256
 _CHUNK = 512  # passages in one read of the shelf, or one addition to FAISS

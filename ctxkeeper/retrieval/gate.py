@@ -28,6 +28,7 @@ class Need(NamedTuple):
     wanted: Mask  # the candidates that are worth their tokens
     share: float  # of the policy's room
     reason: str
+    is_guess: bool = True
 
 
 def related(ranking: Ranking) -> Mask:
@@ -46,7 +47,8 @@ def need(query: Query, ranking: Ranking, is_far: Mask, is_near: Mask, is_users: 
     is_plain_question = query.is_short and query.is_question
 
     if query.looks_back and (query.is_short or far >= near - 2 * MARGIN):
-        return Need(is_far & (matches >= WIDE * best), 1, "the message asks about something said earlier")
+        wanted = is_far & (matches >= WIDE * best)
+        return Need(wanted, 1, "the message asks about something said earlier", is_guess=False)
     missing = ranking.holds[ranking.is_exact & ~(ranking.holds & is_near).any(axis=1)].any(axis=0) & is_far
     if not (query.is_question or len(query.terms) > 1 or missing.any()):
         return None  # "thanks" and "continue" match their own earlier copies

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from ctxkeeper.retrieval import gate, models
 from ctxkeeper.retrieval.choices import Choices
 from ctxkeeper.retrieval.corpus import Corpus, Shared
-from ctxkeeper.retrieval.dense import TURN_PATIENCE, Vectors
-from ctxkeeper.retrieval.models import Floats, unit
+from ctxkeeper.retrieval.dense import Vectors
+from ctxkeeper.retrieval.models import TURN_PATIENCE, Floats, unit
 from ctxkeeper.retrieval.query import Query, gist
 from ctxkeeper.retrieval.ranking import Dense, Scope, rank
 from ctxkeeper.retrieval.search import Search

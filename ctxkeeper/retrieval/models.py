@@ -21,6 +21,7 @@ Floats = NDArray[np.float32]
 T = TypeVar("T")
 
 RETRY_SECONDS = 60.0
+TURN_PATIENCE = 5.0  # seconds that a turn waits for a model, or for the worker's step
 _PROBE = "A fixed sentence, whose vector tells one embedder from another."
 
 
@@ -34,7 +35,7 @@ class Loader(Generic[T]):
         self.failure = ""
         self._load, self._fetch = load, fetch
         self._retry_seconds = retry_seconds
-        self._guard = Worker()
+        self._guard = Worker()  # runs no jobs, but holds off a fork or an exit
         self._thread: threading.Thread | None = None
         self._began = self._next_try = 0.0
 
@@ -46,7 +47,8 @@ class Loader(Generic[T]):
                     self._began = time.monotonic()
                     self._thread = threading.Thread(target=self._run, name="ctxkeeper-model", daemon=True)
                     self._thread.start()
-            if self._thread:
+            # With no network, a turn would otherwise stall at every retry.
+            if self._thread and not (self.failure and self._retry_seconds and patience <= TURN_PATIENCE):
                 self._thread.join(max(0, self._began + patience - time.monotonic()))
         return self.model
 

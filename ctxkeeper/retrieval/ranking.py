@@ -134,14 +134,14 @@ def _matches(rows: NDArray[Any], holds: NDArray[np.bool_], idf: Floats, meaning:
         later, earlier = np.s_[:, abs(step) :], np.s_[:, : -abs(step)]
         taker, giver = (later, earlier) if step > 0 else (earlier, later)
         np.maximum(around[taker], share * matched[giver], out=around[taker])
-    words = _z(np.einsum("t,tp->p", idf, matched))
+    words = z_scores(np.einsum("t,tp->p", idf, matched))
     match = (words + 2 * meaning) / 3
     return {
         "words": words,
-        "words_around": _z(np.einsum("t,tp->p", idf, around)),
+        "words_around": z_scores(np.einsum("t,tp->p", idf, around)),
         "meaning": meaning,
         "answers_match": np.concatenate([np.zeros(1, np.float32), (match.clip(0) * rows["asks"])[:-1]]),
-        "topic_around": _z(np.convolve(match, _TOPIC)[len(_TOPIC) // 2 :][: len(rows)]),
+        "topic_around": z_scores(np.convolve(match, _TOPIC)[len(_TOPIC) // 2 :][: len(rows)]),
     }
 
 
@@ -179,6 +179,6 @@ def _standard(cosines: Floats, found: Similarities) -> Floats:
     return (cosines - found.mean) / max(found.spread, 1e-3)
 
 
-def _z(values: Floats) -> Floats:
+def z_scores(values: Floats) -> Floats:
     centred: Floats = values - values.mean()
     return centred / (float(np.sqrt(np.square(centred).mean())) + 1e-6)

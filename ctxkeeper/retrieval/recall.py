@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import date
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ctxkeeper.view import View
 TAG = "recall"
 TOKENS_PER_CANDIDATE = 14
 LEAST_ROOM = 200  # tokens for even the smallest need, if there are that many
+RESTING_TURNS = 3
 MAX_MISFITS = 4  # passages too long for what is left, before we stop looking for one that fits
 FORGOTTEN_REACH = 400  # characters either side, since a forgotten fact may straddle two passages
 # A Δ* that leaves this little room means a small model, which a near miss confuses.
@@ -41,12 +42,14 @@ def recall(view: View, index: Index, room: int) -> Block | None:
     if is_small:
         scores, could_answer = search.ranking.scores, is_wanted | (is_near & ~search.table["asks"])
         is_wanted = is_wanted & (scores >= scores[could_answer].max(initial=-np.inf) - SMALL_ROOM_GAP)
+    else:
+        search.hop(is_wanted)
     best = _newest_copies(search, search.ranking.best_first(is_wanted), is_near)
     quotes = (_not_near(view, search.best_sentence(at) if is_small else search.spans[at]) for at in best)
     quotation = _Quotation(view, index, with_dates=search.query.asks_time)
     lines = quotation.fill(
         islice(filter(None, quotes), SMALL_ROOM_PASSAGES if is_small else None),
-        min(room, max(int(room * need.share), LEAST_ROOM)) - view.frame_tokens(TAG),
+        _allowance(view, need, room) - view.frame_tokens(TAG),
     )
     return view.block(TAG, lines, need.reason) if lines else None
 
@@ -57,6 +60,15 @@ def _need(view: View, search: Search, is_near: Mask, may_quote: Mask | bool = Tr
         is_at_hand = is_near & (search.table["message"] < view.transcript.requests[-2])
     is_users = search.table["source"] == USER
     return gate.need(search.query, search.ranking, ~is_near & may_quote, is_at_hand, is_users)
+
+
+def _allowance(view: View, need: gate.Need, room: int) -> int:
+    """Guesses get little while the last few turns hold a large recall, which bounds the cost of bad ones."""
+    since = view.transcript.requests[-RESTING_TURNS - 1 :][0]
+    recent = takewhile(lambda inserted: inserted.position >= since, reversed(view.ruler.layout.insertions))
+    spent = sum(block.tokens for inserted in recent for block in inserted.blocks if block.tag == TAG)
+    share = min(need.share, gate.HINT) if need.is_guess and spent > room * 3 / 4 else need.share
+    return min(room, max(int(room * share), LEAST_ROOM))
 
 
 def _may_quote(view: View, search: Search) -> Mask:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from ctxkeeper.retrieval.dense import piece_vectors
 from ctxkeeper.retrieval.models import Floats
 from ctxkeeper.retrieval.passages import Passage
 from ctxkeeper.retrieval.query import Query
-from ctxkeeper.retrieval.ranking import Ranking
+from ctxkeeper.retrieval.ranking import Ranking, z_scores
 from ctxkeeper.retrieval.terms import terms
 from ctxkeeper.transcript import Span
+
+HOP_SEEDS = 3
+HOP_WEIGHT = 0.4
 
 
 @dataclass
@@ -24,6 +28,7 @@ class Search:
     ranking: Ranking
     vector: Floats | None
     is_reranked: bool = False
+    has_hopped: bool = False
 
     @cached_property
     def spans(self) -> list[Span]:
@@ -36,6 +41,18 @@ class Search:
     @cached_property
     def table(self) -> NDArray[Any]:
         return self.corpus.rows[self.ranking.rows]
+
+    def hop(self, among: NDArray[np.bool_]) -> None:
+        """Favour candidates that resemble the best ones: other items of a list are more like them than the query."""
+        best = [at for at in self.ranking.best_first(among) if self.passages[at].codes is not None]
+        if self.has_hopped or self.vector is None or len(best) <= HOP_SEEDS:
+            return
+        self.has_hopped = True
+        pieces, starts = piece_vectors([self.passages[at] for at in best])
+        cosines = np.vecdot(pieces[: starts[HOP_SEEDS]], self.vector)
+        seeds = [start + cosines[start:end].argmax() for start, end in pairwise(starts[: HOP_SEEDS + 1])]
+        alike = np.maximum.reduceat(np.vecdot(pieces, pieces[seeds].mean(axis=0)), starts)
+        self.ranking.scores[best] += HOP_WEIGHT * z_scores(alike)
 
     def best_sentence(self, at: int) -> Span:
         """The part of a candidate that best matches the query."""

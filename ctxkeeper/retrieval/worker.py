@@ -1,6 +1,7 @@
 """Background work on one daemon thread, which a fork or the process's exit never catches mid-step."""
 
 import atexit
+import logging
 import os
 import threading
 import time
@@ -8,13 +9,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from weakref import WeakSet
 
+log = logging.getLogger("ctxkeeper")
+
 HEAD_START_SECONDS = 0.02  # for the turn that brought the work, so that they do not share the GIL
 FORK_WAIT_SECONDS = 5.0
 EXIT_WAIT_SECONDS = 10.0
 _IDLE_SECONDS = 0.25
 
 Job = Callable[[], bool]
-"""Does one short step, raises nothing, and says whether more remain."""
+"""Does one short step, and says whether more remain."""
 
 
 class Worker:
@@ -75,8 +78,11 @@ class Worker:
                         return
                     job = next(iter(self._jobs))
                     del self._jobs[job]
-                if job():
-                    self.submit(job)
+                try:
+                    if job():
+                        self.submit(job)
+                except Exception as error:  # the other conversations' jobs must go on
+                    log.warning("Background indexing failed with %s.", type(error).__name__)
 
     def _reset(self) -> None:
         self._lock, self._turnstile, self._stepping = threading.Lock(), threading.Lock(), threading.Lock()

@@ -99,6 +99,8 @@ def test_similarity_compares_a_fact_apart_from_the_rest_of_its_message():
         "[2023/05/08 (Mon) 13:56] ",
         "(1:56 pm on 8 May, 2023) ",
         "1:56 pm on 8 May, 2023 ",
+        "[Session date: 2023-05-08]\n",
+        "Today is 8 May 2023. ",
         "Date: May 8th, 2023\n",
         "Monday, 8 May 2023: ",
         "08.05.2023, 13:56:04 - ",

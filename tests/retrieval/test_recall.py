@@ -285,3 +285,17 @@ def test_a_long_message_is_embedded_by_its_gist_which_keeps_the_question():
     ask(keeper(embedder=embedder), history, message)
     assert len(embedder.texts[-1]) <= 200
     assert embedder.texts[-1].endswith("park automobile")
+
+
+def test_a_guess_right_after_a_large_recall_gets_little_room():
+    def notes(subject):
+        return said(*(f"Note {number} on {subject} costs covers supplier {number}." for number in range(60)))
+
+    history = [*notes("timber"), *notes("copper"), *filler(60)]
+    guess = "Summarise copper costs."
+    alone = recalled(ask(keeper(4_000, embedder=False), history, guess))
+    one = keeper(4_000, embedder=False, max_tokens=1_000)
+    ask(one, history, "What did I say about timber?")
+    after = recalled(ask(one, [*history, *said("What did I say about timber?")], guess))
+    assert "copper" in after
+    assert len(after) < len(alone) / 3
