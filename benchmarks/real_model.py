@@ -7,6 +7,7 @@ import argparse
 import random
 import re
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -96,7 +97,8 @@ class StateAtStart(ctxkeeper.Policy):
         lines = [view.state(fact) for fact in view.turn.captured]
         while lines and view.block("state", lines, "").tokens > min(room, DELTA_STAR * 2 // 3):
             del lines[0]
-        return [view.block("state", lines, "a cut", place="front")] if lines else []
+        # Not charged to the turn's room, so that all else in the request stays as it would have been.
+        return [replace(view.block("state", lines, "a cut", place="front"), tokens=0)] if lines else []
 
 
 def clients(bare):

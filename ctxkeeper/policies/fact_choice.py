@@ -32,6 +32,7 @@ COMPARED = 1_000  # how many of the newest facts are compared with a turn; older
 MOST_RELATED = 24
 CLOSEST = 4
 MIN_SIMILARITY = 0.2
+MIN_DETAIL_SIMILARITY = 0.6  # beside the code that was asked for, a small model copies a look-alike
 BELOW_BEST = 0.15  # a fact much further from the turn than the closest one only distracts
 SAME_SUBJECT = 0.5  # the share of the shorter statement's words that the other has too
 
@@ -131,10 +132,16 @@ def _related(view: View, facts: Sequence[Fact]) -> list[Fact]:
     )
     if scores is None:
         return []
-    floor = max(MIN_SIMILARITY, scores.max() - BELOW_BEST)
+    floor = scores.max() - BELOW_BEST
     closest = (-scores).argsort(kind="stable")[:MOST_RELATED]
     order = [*closest[:CLOSEST], *sorted(closest[CLOSEST:], reverse=True)]
-    return list(_remembered(view, (earlier[at] for at in order if scores[at] >= floor)))
+    return list(
+        _remembered(view, (earlier[at] for at in order if scores[at] >= max(floor, _bar(earlier[at]))))
+    )
+
+
+def _bar(fact: Fact) -> float:
+    return MIN_DETAIL_SIMILARITY if fact.kind == "personal" and not fact.firm else MIN_SIMILARITY
 
 
 def _are_alike(words: frozenset[str], others: frozenset[str]) -> bool:
