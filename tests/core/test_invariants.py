@@ -91,6 +91,7 @@ class Driver:
     def forget(self, key):
         if key in self.facts:
             self.retired.add(self.facts.pop(key))
+            self.say(3, 3)
 
     def retry(self):
         self.ask(20)
