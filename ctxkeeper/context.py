@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Self
 
-from ctxkeeper.conversations import checked_name
 from ctxkeeper.errors import FactError
 from ctxkeeper.facts import Fact, GivenFacts, fact_text, fact_texts
+from ctxkeeper.history.conversations import checked_name
 from ctxkeeper.keeper import Keeper
 from ctxkeeper.report import Report
 

@@ -4,18 +4,19 @@ import logging
 from collections.abc import Sequence
 from functools import lru_cache
 
-from ctxkeeper import reporting, wire
+from ctxkeeper import reporting
 from ctxkeeper.config import Config
 from ctxkeeper.correction import Sent
-from ctxkeeper.intake import Intake, Work
+from ctxkeeper.history.intake import Intake, Work
 from ctxkeeper.layout import Layout
 from ctxkeeper.limits import resolve
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.policies.instructions import SystemPrompt, Task
 from ctxkeeper.prepared import Call, Prepared
-from ctxkeeper.rewriter import Rewriter
+from ctxkeeper.rewriting import wire
+from ctxkeeper.rewriting.rewriter import Rewriter
+from ctxkeeper.rewriting.summary import Summarizer
 from ctxkeeper.ruler import Ruler
-from ctxkeeper.summary import Summarizer
 
 log = logging.getLogger("ctxkeeper")
 

@@ -11,10 +11,10 @@ from ctxkeeper.calls import Ask, no_model
 from ctxkeeper.config_file import ConfigLike, load_config
 from ctxkeeper.engine import Engine
 from ctxkeeper.errors import BudgetError, ConfigError, FactError, RequestError
-from ctxkeeper.export import export_conversation
 from ctxkeeper.facts import Fact, GivenFacts, fact_text
 from ctxkeeper.formats.base import Request
-from ctxkeeper.intake import Intake
+from ctxkeeper.history.export import export_conversation
+from ctxkeeper.history.intake import Intake
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.prepared import Call, Prepared
 from ctxkeeper.refusals import Mismatch, diagnose

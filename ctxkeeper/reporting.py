@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ctxkeeper.config import Config
-from ctxkeeper.intake import Work
+from ctxkeeper.history.intake import Work
 from ctxkeeper.layout import Layout, Rewrite
 from ctxkeeper.limits import Limits
 from ctxkeeper.measures import Measures

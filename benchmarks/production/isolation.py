@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from benchmarks.production.support import Postgres, Result, call, prose, workers
-from ctxkeeper.rewriter import LOST
+from ctxkeeper.rewriting.rewriter import LOST
 from tests.support.contract import APIS, extends
 from tests.support.provider import FakeProvider, history_items
 

@@ -61,7 +61,7 @@ def export(
     config: ConfigOption = None,
 ) -> None:
     """Print a conversation's messages, pins and records as JSON."""
-    from ctxkeeper.export import export_conversation
+    from ctxkeeper.history.export import export_conversation
 
     with _opened(url, config) as store:
         exported = export_conversation(store, name)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import cast
 
 from ctxkeeper.formats import Api
+from ctxkeeper.history.seen import stored_history
 from ctxkeeper.inspection.files import read_transcript
 from ctxkeeper.inspection.recording import Recording, TranscriptError
-from ctxkeeper.seen import stored_history
 from ctxkeeper.store import Store, open_store
 from ctxkeeper.store.base import Shelf
 

@@ -7,8 +7,8 @@ from itertools import takewhile
 from ctxkeeper.formats import format_of
 from ctxkeeper.formats.json import Json, item_digest, plain
 from ctxkeeper.formats.meter import Meter
+from ctxkeeper.history.reader import MESSAGE_OVERHEAD
 from ctxkeeper.models import profile
-from ctxkeeper.reader import MESSAGE_OVERHEAD
 from ctxkeeper.tokens import counter
 from ctxkeeper.transcript import Message
 

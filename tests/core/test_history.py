@@ -6,7 +6,8 @@ from itertools import pairwise
 import pytest
 
 import ctxkeeper
-from ctxkeeper import branches, tokens
+from ctxkeeper import tokens
+from ctxkeeper.history import branches
 from tests.core.app import TIGHT, App, prose, tight, user
 from tests.support import contract
 from tests.support.provider import request, resource

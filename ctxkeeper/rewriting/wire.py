@@ -3,7 +3,7 @@
 from typing import Any
 
 from ctxkeeper.formats.json import Json, markers, plain
-from ctxkeeper.intake import Work
+from ctxkeeper.history.intake import Work
 from ctxkeeper.layout import Layout
 
 

@@ -7,9 +7,9 @@ and only if the newest results are still too large are they clamped.
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 
-from ctxkeeper import stubs
 from ctxkeeper.layout import Change, Cut, Layout, Stub
 from ctxkeeper.policies.compaction import Compaction
+from ctxkeeper.rewriting import stubs
 from ctxkeeper.view import Turn
 
 # Shares of the space that the system prompt and tools leave.

@@ -4,7 +4,7 @@ import json
 
 from ctxkeeper.facts import Pins
 from ctxkeeper.formats.json import Json
-from ctxkeeper.seen import stored_history
+from ctxkeeper.history.seen import stored_history
 from ctxkeeper.store.base import Shelf, Store
 
 

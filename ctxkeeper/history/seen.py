@@ -7,9 +7,9 @@ import json
 import time
 from typing import Any
 
-from ctxkeeper.branch import Branch, chained
 from ctxkeeper.formats.json import Json, item_digest
-from ctxkeeper.reader import Items
+from ctxkeeper.history.branch import Branch, chained
+from ctxkeeper.history.reader import Items
 from ctxkeeper.store.base import Record, Shelf
 
 KIND = "message"

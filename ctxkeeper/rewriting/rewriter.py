@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ctxkeeper import archive, budget, reasoning
+from ctxkeeper import budget
 from ctxkeeper.blocks import Block
-from ctxkeeper.cut import Cutter, with_changes
 from ctxkeeper.errors import BudgetError
-from ctxkeeper.intake import Work
+from ctxkeeper.history.intake import Work
 from ctxkeeper.layout import Circumstances, Cut, Layout, Rewrite
-from ctxkeeper.planner import plan
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.policies.compaction import Compaction
 from ctxkeeper.policies.recap import Recap
-from ctxkeeper.summary import Summarizer
+from ctxkeeper.rewriting import archive, reasoning
+from ctxkeeper.rewriting.cut import Cutter, with_changes
+from ctxkeeper.rewriting.planner import plan
+from ctxkeeper.rewriting.summary import Summarizer
+from ctxkeeper.rewriting.triggers import LOST, reason_to_cut
 from ctxkeeper.text import digest
-from ctxkeeper.triggers import LOST, reason_to_cut
 from ctxkeeper.view import Turn, View, value_digest
 
 OVER_BUDGET = "the request reached its budget"

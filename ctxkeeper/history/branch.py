@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from ctxkeeper.capture import Captured
 from ctxkeeper.correction import Sent
 from ctxkeeper.formats.json import Json, as_text, markers
+from ctxkeeper.history.reader import Items, Reader
 from ctxkeeper.layout import Layout
 from ctxkeeper.quoter import Quoter
-from ctxkeeper.reader import Items, Reader
 from ctxkeeper.store.base import Opened
 from ctxkeeper.text import digest
 from ctxkeeper.transcript import Message, Transcript

@@ -6,7 +6,7 @@ from functools import partial
 
 from ctxkeeper.calls import ModelCall
 from ctxkeeper.errors import CtxKeeperError
-from ctxkeeper.intake import Work
+from ctxkeeper.history.intake import Work
 from ctxkeeper.policies.compaction import Summarize
 from ctxkeeper.store.base import Record
 from ctxkeeper.text import well_formed

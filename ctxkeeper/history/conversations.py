@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from ctxkeeper.branches import Branches
 from ctxkeeper.errors import RequestError
 from ctxkeeper.facts import GivenFacts, Pins, fact_texts
 from ctxkeeper.faults import Faults
+from ctxkeeper.history.branches import Branches
 from ctxkeeper.store.base import UNNAMED, Opened, Shelf, Store
 
 _ABSENT = Opened("<absent>", "")

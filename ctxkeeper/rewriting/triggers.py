@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ctxkeeper.intake import Work
+from ctxkeeper.history.intake import Work
 from ctxkeeper.layout import Layout
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.view import View, value_digest

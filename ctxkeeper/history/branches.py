@@ -12,8 +12,8 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ctxkeeper.branch import Branch, Scope
-from ctxkeeper.reader import Items
+from ctxkeeper.history.branch import Branch, Scope
+from ctxkeeper.history.reader import Items
 from ctxkeeper.store.base import Opened
 
 REWIND = 6  # a branch follows an edit this far back from its end; a deeper one starts a new branch

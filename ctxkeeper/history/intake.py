@@ -8,23 +8,24 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from ctxkeeper import seen, tokens
-from ctxkeeper.branch import Branch, Scope
-from ctxkeeper.branches import Branches
+from ctxkeeper import tokens
 from ctxkeeper.budget import Room
 from ctxkeeper.config import Config
-from ctxkeeper.conversations import Conversation, Conversations
 from ctxkeeper.correction import Correction
 from ctxkeeper.facts import Fact
 from ctxkeeper.faults import Faults
 from ctxkeeper.formats import format_of
 from ctxkeeper.formats.meter import Meter
-from ctxkeeper.journal import Journal
+from ctxkeeper.history import seen
+from ctxkeeper.history.branch import Branch, Scope
+from ctxkeeper.history.branches import Branches
+from ctxkeeper.history.conversations import Conversation, Conversations
+from ctxkeeper.history.journal import Journal
+from ctxkeeper.history.reader import Items, Reader
 from ctxkeeper.limits import Limits, resolve
 from ctxkeeper.models import profile
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.prepared import Call
-from ctxkeeper.reader import Items, Reader
 from ctxkeeper.store.base import Store
 from ctxkeeper.text import digest
 from ctxkeeper.transcript import Transcript

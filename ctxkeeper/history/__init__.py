@@ -1,0 +1,1 @@
+"""Finds out which conversation a request continues, and what was already done to it."""

@@ -1,0 +1,1 @@
+"""Decides what one request will look like, and writes it."""
