@@ -56,32 +56,35 @@ def check(label, url, cause, mend, embedder=DEFAULT_EMBEDDER):
             session.keeper.pin(name, "locker", PIN)
 
         def stretch():
-            """How many wrapped calls said that they were degraded, and how many session turns were unsaved."""
-            degraded = unsaved = 0
+            """For each turn, whether the wrapped call was degraded, and whether the session's was unsaved."""
+            degraded, unsaved = [], []
             for _ in range(TURNS):
                 text = prose(len(history), 100)
                 history.append({"role": "user", "content": text})
                 with ctxkeeper.conversation("wrapped") as chat:
                     history.extend(history_items(API, resource(client, API).create(**request(API, history))))
-                degraded += bool(chat.report.degraded)
-                unsaved += not session.send(text).saved
+                degraded.append(bool(chat.report.degraded))
+                unsaved.append(not session.send(text).saved)
             return degraded, unsaved
 
         stretch()
         cause()
-        degraded, unsaved = stretch()
+        degraded, unsaved = map(sum, stretch())
         mend()
-        after = stretch()
+        still_degraded, still_unsaved = stretch()
         resumed = ctxkeeper.ChatSession(provider.client(API), MODELS[API], id="session", config=config)
     stored = len(resumed.history) // 2
     unpinned = sum(PIN not in received.text for received in provider.requests)
+    # The first call afterwards may report a background write that failed before the mend.
+    has_recovered = not any(still_degraded[1:] + still_unsaved) and stored == 3 * TURNS
     return Result(
         degraded > 0
         and (unsaved > 0 or callable(embedder))
-        and (len(provider.refusals), unpinned, after, stored) == (0, 0, (0, 0), 3 * TURNS),
+        and has_recovered
+        and not (provider.refusals or unpinned),
         f"{label}: {len(provider.refusals)} of {len(provider.requests)} requests invalid or over budget, {unpinned} "
         f"without the pin. During: {degraded} of {TURNS} wrapped calls degraded, {unsaved} session turns said "
-        f"unsaved. After: {after[0]} and {after[1]}; {stored} of {3 * TURNS} turns stored",
+        f"unsaved. After: {sum(still_degraded)} and {sum(still_unsaved)}; {stored} of {3 * TURNS} turns stored",
     )
 
 
