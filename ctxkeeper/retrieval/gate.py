@@ -41,8 +41,7 @@ def need(query: Query, ranking: Ranking, is_far: Mask, is_near: Mask, is_users: 
         return None
     matches, best = ranking.matches, max(ranking.matches[is_far].max(), 0)
     far, near = (ranking.closeness[side].max(initial=0) for side in (is_far, is_near))
-    coverage = ranking.rarity @ ranking.holds
-    covered, covered_near = (coverage[side].max(initial=0) for side in (is_far, is_near))
+    covered, covered_near = (ranking.coverage[side].max(initial=0) for side in (is_far, is_near))
     adds_words = covered > covered_near + 2 * MARGIN
     is_plain_question = query.is_short and query.is_question
 

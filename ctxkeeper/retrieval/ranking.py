@@ -61,7 +61,7 @@ class Ranking:
     closeness: Floats  # of meaning: 0 for the history's average passage, 1 for the query itself
     holds: NDArray[np.bool_]  # for each of the query's terms, which candidates have it
     is_exact: NDArray[np.bool_]  # which of those terms are rare identifiers or numbers
-    rarity: Floats  # of each of those terms, as a share of all the query's terms
+    coverage: Floats  # the share of the query's terms, by rarity, that each candidate has
 
     def best_first(self, among: NDArray[np.bool_]) -> list[int]:
         places = np.flatnonzero(among)
@@ -109,7 +109,8 @@ def rank(corpus: Corpus, scope: Scope, query: Query, dense: Dense | None) -> Ran
         closeness[:embedded] = (cosines - dense.found.mean) / max(1 - dense.found.mean, 1e-3)
     unmatched = (min(len(wanted), MAX_TERMS) - len(idf)) * _idf(np.ones(1), count)[0]
     rarity = idf / max(idf.sum() + unmatched, 1e-6)
-    return Ranking(best, matches + priors[best], matches, closeness, holds[:, best], is_exact, rarity)
+    holds = holds[:, best]
+    return Ranking(best, matches + priors[best], matches, closeness, holds, is_exact, rarity @ holds)
 
 
 def _weigh(signals: dict[str, Any], weights: dict[str, float]) -> Floats:

@@ -24,6 +24,7 @@ FORGOTTEN_REACH = 400  # characters either side, since a forgotten fact may stra
 # A Δ* that leaves this little room means a small model, which a near miss confuses.
 SMALL_ROOM = 400
 SMALL_ROOM_PASSAGES = 3
+SMALL_ROOM_COVERAGE = 4.0  # score for having all of the query's terms
 SMALL_ROOM_GAP = 1.5  # of score, below the best
 
 
@@ -38,14 +39,14 @@ def recall(view: View, index: Index, room: int) -> Block | None:
     if need is None:
         return None
     index.rerank(search, need.wanted)
-    is_wanted, is_small = need.wanted, room < SMALL_ROOM
-    if is_small:
-        scores, could_answer = search.ranking.scores, is_wanted | (is_near & ~search.table["asks"])
-        is_wanted = is_wanted & (scores >= scores[could_answer].max(initial=-np.inf) - SMALL_ROOM_GAP)
-    else:
-        search.hop(is_wanted)
-    best = _newest_copies(search, search.ranking.best_first(is_wanted), is_near)
-    quotes = (_not_near(view, search.best_sentence(at) if is_small else search.spans[at]) for at in best)
+    is_small = room < SMALL_ROOM
+    if not is_small:
+        search.hop(need.wanted)
+    best = _sharpest(search, need.wanted, is_near) if is_small else search.ranking.best_first(need.wanted)
+    quotes = (
+        _not_near(view, search.best_sentence(at) if is_small else search.spans[at])
+        for at in _newest_copies(search, best, is_near)
+    )
     quotation = _Quotation(view, index, with_dates=search.query.asks_time)
     lines = quotation.fill(
         islice(filter(None, quotes), SMALL_ROOM_PASSAGES if is_small else None),
@@ -81,6 +82,13 @@ def _may_quote(view: View, search: Search) -> Mask:
         around = span._replace(start=max(0, span.start - FORGOTTEN_REACH), end=span.end + FORGOTTEN_REACH)
         allowed[at] &= not view.is_forgotten(view.transcript.text(around))
     return allowed
+
+
+def _sharpest(search: Search, wanted: Mask, is_near: Mask) -> list[int]:
+    """Only what rivals the best answer, near or far. Look-alikes differ in their words more than their meaning."""
+    scores = search.ranking.scores + SMALL_ROOM_COVERAGE * search.ranking.coverage
+    least = scores[wanted | (is_near & ~search.table["asks"])].max(initial=-np.inf) - SMALL_ROOM_GAP
+    return sorted(np.flatnonzero(wanted & (scores >= least)).tolist(), key=lambda at: -scores[at])
 
 
 def _newest_copies(search: Search, wanted: list[int], is_near: Mask) -> list[int]:
