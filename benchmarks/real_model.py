@@ -177,7 +177,17 @@ def rules_test(data, seed):
     return as_messages(exchanges), questions, 64
 
 
-TESTS = {"codes": codes_test, "rules": rules_test}
+def ceiling_test(data, seed):
+    """What the model can do at best: no history, and each rule directly before its request."""
+    questions = [
+        (f"{rule} {asked}", re.compile(pattern).search)
+        for rule, pattern, requests in RULES
+        for asked in requests
+    ]
+    return [], questions, 64
+
+
+TESTS = {"codes": codes_test, "rules": rules_test, "ceiling": ceiling_test}
 
 
 def main():
@@ -185,7 +195,7 @@ def main():
     parser.add_argument("data", help="the folder that holds prefeval/, whose unrelated chat is the filler")
     parser.add_argument("url", help="an OpenAI-compatible server, such as http://127.0.0.1:8080/v1")
     parser.add_argument("model")
-    parser.add_argument("--tests", nargs="+", choices=TESTS, default=list(TESTS))
+    parser.add_argument("--tests", nargs="+", choices=TESTS, default=["codes", "rules"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="one chat for each")
     parser.add_argument("--api-key", default="none")
     parser.add_argument("--verbose", action="store_true", help="print each wrong reply")
