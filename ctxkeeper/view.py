@@ -151,8 +151,8 @@ class View:
             return self.is_near(fact.span)
         if fact.kind == "pinned" and self.turn.newest.has("echo"):
             return False  # an imitation of our state block must not get the last word
-        value, stated = self._accepted.facts.get(fact.key) or self._copies.facts.get(fact.key, ("", None))
-        if value == value_digest(fact) and self._within(stated):
+        stated = self._accepted.facts.get(fact.key) or self._copies.facts.get(fact.key)
+        if stated and stated[0] == value_digest(fact) and self._within(stated[1]):
             return True
         # The user's own words will do, but not against an older value that carries the app's authority.
         is_unstated = all(

@@ -58,8 +58,8 @@ class Meter:
             )
             tokens = sum(part.tokens for part in parts) + CALL_OVERHEAD
             yield Part("media", tokens, text, slot, guessed=sum(part.guessed for part in parts))
-        elif (tokens := self._media_tokens(block)) is not None:
-            yield Part("media", tokens, slot=slot, guessed=tokens)
+        elif (guess := self._media_tokens(block)) is not None:
+            yield Part("media", guess, slot=slot, guessed=guess)
         else:
             yield self.opaque(block, slot)
 

@@ -41,10 +41,9 @@ class Conversations:
         pins = Pins.load(opened.pins)
         if given is not None and given != pins.given:
             pins = pins.give(given)
-            saved = save and faults.attempt(
-                "store", partial(self.change, name, lambda stored: stored.give(given))
-            )
-            opened = saved or opened._replace(pins=pins.model_dump_json() if save else opened.pins)
+            if save:
+                saved = faults.attempt("store", partial(self.change, name, lambda stored: stored.give(given)))
+                opened = saved or opened._replace(pins=pins.model_dump_json())
         return Conversation(
             name, opened, pins, None if opened.token == _ABSENT.token else Shelf(self.store, opened.token)
         )
