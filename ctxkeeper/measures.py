@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 from ctxkeeper.blocks import Block
 from ctxkeeper.facts import Fact, Pins
+from ctxkeeper.lazy import cached_property
 from ctxkeeper.report import FactStatus, Segment
 from ctxkeeper.ruler import Ruler
 from ctxkeeper.view import View, value_digest

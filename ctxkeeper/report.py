@@ -5,13 +5,13 @@ index into the request's own list of messages or items, as the app sent it.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from ctxkeeper.facts import FactKind
 from ctxkeeper.layout import CutAction
+from ctxkeeper.lazy import cached_property
 
 Action = Literal["insert", CutAction]
 

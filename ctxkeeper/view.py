@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ctxkeeper import blocks, budget
@@ -10,6 +9,7 @@ from ctxkeeper.blocks import Block, Line, Place
 from ctxkeeper.budget import Room
 from ctxkeeper.facts import Fact, Pins
 from ctxkeeper.layout import Cut, Layout
+from ctxkeeper.lazy import cached_property
 from ctxkeeper.models import Profile
 from ctxkeeper.question import Ends, questions
 from ctxkeeper.quoter import Quoter

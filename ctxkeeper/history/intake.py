@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
@@ -22,6 +22,7 @@ from ctxkeeper.history.branches import Branches
 from ctxkeeper.history.conversations import Conversation, Conversations
 from ctxkeeper.history.journal import Journal
 from ctxkeeper.history.reader import Items, Reader
+from ctxkeeper.lazy import cached_property
 from ctxkeeper.limits import Limits, resolve
 from ctxkeeper.models import profile
 from ctxkeeper.policies.base import Policy

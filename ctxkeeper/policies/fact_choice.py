@@ -10,12 +10,12 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import count, filterfalse, islice
 from operator import itemgetter
 
 from ctxkeeper.blocks import Line
 from ctxkeeper.facts import Fact
+from ctxkeeper.lazy import cached_property
 from ctxkeeper.view import View
 
 # How many of each (kind, firm) are kept for one of weight 1. The others come only when they bear on the turn.

@@ -1,13 +1,13 @@
 """One query's candidates. What only a turn that recalls will need is worked out when it is asked for."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ctxkeeper.lazy import cached_property
 from ctxkeeper.retrieval.corpus import Corpus
 from ctxkeeper.retrieval.dense import piece_vectors
 from ctxkeeper.retrieval.models import Floats

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from ctxkeeper import budget
 from ctxkeeper.blocks import Block
 from ctxkeeper.errors import BudgetError
 from ctxkeeper.history.intake import Work
 from ctxkeeper.layout import Circumstances, Cut, Layout, Rewrite
+from ctxkeeper.lazy import cached_property
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.policies.compaction import Compaction
 from ctxkeeper.policies.recap import Recap
