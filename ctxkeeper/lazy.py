@@ -4,15 +4,16 @@ That lock makes threads wait for each other, and hangs a child that is forked wh
 """
 
 import functools
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from functools import cached_property as cached_property
 else:
 
-    class cached_property(functools.cached_property):
-        def __get__(self, instance: object, owner: type | None = None) -> object:
-            if instance is None:
-                return self
-            value = instance.__dict__[self.attrname] = self.func(instance)
-            return value
+    def cached_property(method: Callable[..., object]) -> functools.cached_property:
+        # Pydantic recognises only the exact class, so a subclass will not do.
+        cached = functools.cached_property(method)
+        cached.lock = nullcontext()
+        return cached

@@ -229,7 +229,10 @@ class _Handler(BaseHTTPRequestHandler):
         self._send_json(200, {"object": "list", "data": [], "has_more": False})
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        length = int(self.headers["Content-Length"])
+        if len(sent := self.rfile.read(length)) < length:
+            raise ConnectionError("the client went away")
+        body = json.loads(sent)
         path = self.path.partition("?")[0]
         api = next((api for api, pattern in _ROUTES.items() if re.search(pattern, path)), None)
         if api is None:
