@@ -20,7 +20,7 @@ class Result(BaseModel, frozen=True):
     scene: str
     context: int  # the length that was planned
     task: str
-    distance: int  # in the untouched request, as is `length`; in the model's tokens if it reports usage
+    distance: int  # before any remedy, as is `length`; reported usage corrects both in the untouched arm
     length: int
     question: str
     expected: str

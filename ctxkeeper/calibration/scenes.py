@@ -87,7 +87,7 @@ def remedies(context: int, rounds: int) -> list[Layout]:
     """Experiment 3: new facts, all in the older half of the conversation."""
     facts = min(12, context // 450)
     slots = _spaced([(distance, "remedy") for distance in np.linspace(0.97, 0.52, facts) * context])
-    return [Layout(f"remedies {turn + 1}", context, slots, turn) for turn in range(max(1, rounds // 3))]
+    return [Layout(f"remedies {turn + 1}", context, slots, turn) for turn in range(max(1, round(rounds / 3)))]
 
 
 def control(number: int) -> Layout:
