@@ -41,6 +41,7 @@ class Vectors:
         self._embedder, self._worker, self._shelf, self._patience = embedder, worker, shelf, patience
         self._unread: deque[Passage] = deque()  # not yet looked for on the shelf
         self._to_do: deque[Passage] = deque()  # to embed, to save, or both
+        self._unsaved: list[Passage] = []
         self._faiss: Any = None
         self._code_bytes = 0
         self.store_problem = ""
@@ -123,7 +124,8 @@ class Vectors:
     def close(self) -> None:
         self._worker.cancel(self._step_when_loaded)
         # New queues, so that a step under way finds its own as it left them.
-        self._unread, self._to_do, self._faiss, self._code_bytes = deque(), deque(), None, 0
+        self._unread, self._to_do, self._unsaved = deque(), deque(), []
+        self._faiss, self._code_bytes = None, 0
 
     def _step_when_loaded(self) -> bool:
         """While the model loads, each step is a short wait, so that an exit or a fork is not held up."""
@@ -142,12 +144,21 @@ class Vectors:
             queue.extendleft(reversed(batch))
             return False
         if self._shelf and batch:
-            records = [
-                Record(_key(one), codes.tobytes()) for one, codes in zip(batch, _codes(batch), strict=True)
-            ]
-            with self._noting_store_errors():
-                self._shelf.write(model.kind, records)
+            self._save(model, batch)
         return bool(self._to_do)
+
+    def _save(self, model: Embedding, batch: list[Passage]) -> None:
+        """What an outage kept from the shelf goes back in the queue once a write succeeds."""
+        assert self._shelf
+        queue, unsaved = self._to_do, self._unsaved
+        records = [
+            Record(_key(one), codes.tobytes()) for one, codes in zip(batch, _codes(batch), strict=True)
+        ]
+        unsaved += batch
+        with self._noting_store_errors():
+            self._shelf.write(model.kind, records)
+            queue.extend(unsaved[: -len(batch)])
+            unsaved.clear()
 
     def _read(self, model: Embedding) -> None:
         assert self._shelf
@@ -183,7 +194,7 @@ class Vectors:
             yield
             self.store_problem = ""
         except StoreError:
-            self.store_problem = "The store could not keep vectors, so a restart will make them again."
+            self.store_problem = "The store could not keep vectors; they will be saved once it can."
 
 
 def piece_vectors(passages: Sequence[Passage]) -> tuple[Floats, NDArray[np.intp]]:

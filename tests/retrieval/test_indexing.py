@@ -9,9 +9,10 @@ from collections import Counter
 
 import pytest
 
-from ctxkeeper import ConfigError
+from ctxkeeper import ConfigError, StoreError
 from ctxkeeper.retrieval import backends, dense, models
 from ctxkeeper.retrieval.passages import Passage
+from ctxkeeper.store.base import Shelf
 from tests.retrieval.chats import WordEmbedder, ask, filler, keeper, recalled, request, said, user
 
 CAR = "The hatchback is parked behind the bakery."
@@ -88,6 +89,24 @@ def test_a_restart_reads_its_vectors_and_another_embedder_does_not(tmp_path, mon
     )
     assert CAR in recalled(prepared)
     assert CAR in other.texts
+
+
+def test_vectors_that_an_outage_kept_from_the_store_are_saved_afterwards(tmp_path, monkeypatch):
+    store = f"sqlite:///{tmp_path}/chats.db"
+    one, write = keeper(store=store, embedder=WordEmbedder()), Shelf.write
+
+    def refuse_vectors(shelf, kind, records):
+        if kind.startswith("vectors"):
+            raise StoreError("down")
+        write(shelf, kind, records)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Shelf, "write", refuse_vectors)
+        assert "could not keep vectors" in ask(one, HISTORY, "Hello?", conversation="c").report.degraded[0]
+    assert not ask(one, HISTORY, "Hello again?", conversation="c").report.degraded
+    restarted = WordEmbedder()
+    ask(keeper(store=store, embedder=restarted), HISTORY, QUESTION, conversation="c")
+    assert not passages_embedded(restarted)
 
 
 def test_deleting_a_conversation_frees_its_passages():
