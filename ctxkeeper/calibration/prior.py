@@ -104,12 +104,14 @@ def read_config(source: str | Path) -> Prior:
         config = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError, httpx2.HTTPError) as error:
         raise ConfigError(
-            f"Cannot read a model's config.json from {source}: {str(error).partition(chr(10))[0]}. "
+            f"Cannot read a model's config.json from {source}: {str(error).partition(chr(10))[0].rstrip('.')}. "
             "Give the file, its folder or a Hugging Face repository."
         ) from error
     prior = from_config(config) if isinstance(config, dict) else Prior()
     if prior == Prior():
-        raise ConfigError(f"{source} declares no context length. Give the model's own config.json.")
+        raise ConfigError(
+            f"{source} declares no context length as a whole number. Give the model's own config.json."
+        )
     return prior
 
 

@@ -12,8 +12,13 @@ KNEE = 700
 @pytest.fixture
 def forgetful(provider):
     """The fake provider, answering rightly within KNEE tokens of the end and never beyond."""
-    model = SimulatedModel(lambda distance, _: distance <= KNEE)
-    provider.responder = lambda received: model.reply([text_of(item) for item in received.items])[0]
+
+    def respond(received):
+        # The simulation and the provider frame messages differently, and the knee is in the provider's tokens.
+        model = SimulatedModel(lambda distance, length: distance / length * received.tokens <= KNEE)
+        return model.reply([text_of(item) for item in received.items])[0]
+
+    provider.responder = respond
     return provider
 
 

@@ -19,8 +19,8 @@ def interfere(provider, reply_for):
     provider.responder = lambda received: reply_for(next(numbers), received) or usual(received)
 
 
-def holds_knee(findings, scale=1):
-    return findings.fit.delta_star.low <= KNEE * scale <= findings.fit.delta_star.high < 1.5 * KNEE * scale
+def holds_knee(findings):
+    return findings.fit.delta_star.low <= KNEE <= findings.fit.delta_star.high < 1.5 * KNEE
 
 
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
@@ -71,7 +71,7 @@ def test_remedies_are_compared_with_the_same_questions_untouched(calibration, fo
 
 def test_distances_are_in_the_models_own_tokens(calibration, forgetful):
     forgetful.usage_scale = 1.5
-    assert holds_knee(calibration(context=3000).run(), scale=1.5)
+    assert holds_knee(calibration(context=3000).run())
     assert max(received.tokens for received in forgetful.requests) == pytest.approx(3000, rel=0.1)
 
 
