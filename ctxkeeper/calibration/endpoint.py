@@ -73,6 +73,8 @@ class Endpoint:
             last_user = 2 * len(shared) - 2
             turns[last_user] = self._format.with_marker(turns[last_user], marker)
         turns.append(message("user", question))
+        if self.api == "responses":  # llama.cpp refuses an assistant's message without its type
+            turns = [{"type": "message", **turn} for turn in turns]
         if self.api == "messages":
             return {"model": self.model, "system": SYSTEM, "messages": turns}
         return {"model": self.model, self._format.history_key: [message("system", SYSTEM), *turns]}

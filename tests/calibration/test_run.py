@@ -39,6 +39,7 @@ def test_finds_the_knee_with_valid_requests_that_share_a_cached_prefix(calibrati
 
     longest = [received.items for received in forgetful.requests if received.tokens > 1800]
     assert len({json.dumps(items[:-1]) for items in longest}) == 3 < len(longest) / 5
+    assert ("type" in longest[0][2]) == (api == "responses")
     marker = "cache_control" if api == "messages" else "prompt_cache_breakpoint"
     assert all(marker in items[-3]["content"][0] for items in longest)
 
