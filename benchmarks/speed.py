@@ -4,11 +4,16 @@ python -m benchmarks.speed [--only targets|wide]
 """
 
 import argparse
+import gc
 import json
 import logging
+import resource
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
 from statistics import median
 
 import tiktoken
@@ -19,26 +24,10 @@ from benchmarks.synthetic import MODEL, chat, timed
 from ctxkeeper import Keeper
 
 TURNS = 60
-MEMORY = """
-import gc, json, sys
-from benchmarks.synthetic import MODEL, chat
-from ctxkeeper import Keeper
 
-def resident():
-    gc.collect()
-    return int(open("/proc/self/statm").read().split()[1]) * 4096
 
-keeper = Keeper({"delta_star": 500})
-for request in [{"model": MODEL, "messages": chat(2_000, seed=1)}]:
-    keeper.warm(request)
-    keeper.prepare(request)
-keeper = Keeper()
-request = {"model": MODEL, "messages": chat(int(sys.argv[1]))}
-before = resident()
-keeper.warm(request, conversation="measured")
-keeper.prepare(request, conversation="measured")
-print(resident() - before)
-"""
+def budget(tokens):
+    return min(tokens // 2, 500_000)
 
 
 def exact_count(messages):
@@ -46,10 +35,11 @@ def exact_count(messages):
     return sum(len(encode(message.content)) + 3 for message in messages)
 
 
-def trimming(history, tokens, counter):
-    """Median seconds for LangChain to halve this history."""
+def trimming(tokens, counter):
+    """Median seconds for LangChain to halve a history of that size."""
+    history = chat(tokens)
     options = {
-        "max_tokens": tokens // 2,
+        "max_tokens": budget(tokens),
         "token_counter": counter,
         "include_system": True,
         "start_on": "human",
@@ -57,20 +47,36 @@ def trimming(history, tokens, counter):
     return median(timed(trim_messages, history, **options) for _ in range(5 if tokens > 200_000 else 21))
 
 
+def resident():
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+
+
 def turns(tokens):
-    """Seconds for the first sight of a history, and for each further turn, parsed afresh as in a web app."""
+    """Seconds for the first sight of a history and for a further turn, and the megabytes that it holds."""
+    warm_up = Keeper({"delta_star": 500})  # loads the embedder, the vocabulary and every module
+    for step in (warm_up.warm, warm_up.prepare):
+        step({"model": MODEL, "messages": chat(3_000, seed=1)})
     messages = chat(tokens + TURNS * 220)
     end = len(messages) - 2 * TURNS
-    # The budget is the one that LangChain is given; Δ* follows from it.
-    keeper = Keeper({"max_prompt_tokens": min(tokens // 2, 900_000)})
+    keeper = Keeper({"max_prompt_tokens": budget(tokens)})
+    before = resident()
     first = timed(keeper.prepare, {"model": MODEL, "messages": messages[:end]})
     keeper.warm({"model": MODEL, "messages": messages[:end]})
+    held = resident() - before
     seconds = []
     for length in range(end + 2, len(messages) + 1, 2):
-        request = json.loads(json.dumps({"model": MODEL, "messages": messages[:length]}))
+        request = json.loads(
+            json.dumps({"model": MODEL, "messages": messages[:length]})
+        )  # as a web app gets it
         seconds.append(timed(keeper.prepare, request))
-        time.sleep(0.05)  # the model's reply takes far longer, and indexing goes on meanwhile
-    return first, median(seconds), messages[:end]
+        time.sleep(0.1)  # the model's reply takes far longer, and indexing goes on meanwhile
+    return first, median(seconds), held
+
+
+def in_a_new_process(work, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 def process(*arguments):
@@ -78,17 +84,6 @@ def process(*arguments):
         subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
     return median(timed(run) for _ in range(7))
-
-
-def memory(tokens):
-    return (
-        int(
-            subprocess.run(
-                [sys.executable, "-c", MEMORY, str(tokens)], check=True, capture_output=True
-            ).stdout
-        )
-        / 1e6
-    )
 
 
 def targets(with_10m):
@@ -102,26 +97,25 @@ def targets(with_10m):
         ]
         print("| " + " | ".join(cells) + " |", flush=True)
 
-    turns(5_000)  # loads the embedder and the vocabulary
     print("| Case | ctxkeeper | Against | Ratio | Target |\n|---|---|---|---|---|")
     for tokens, target in [(10_000, "≤ 1"), (100_000, "≤ 0.1")]:
-        _, turn, history = turns(tokens)
+        _, turn, _ = in_a_new_process(turns, tokens)
         row(
             f"One more turn at {tokens // 1000}K",
             turn,
-            trimming(history, tokens, exact_count),
+            trimming(tokens, exact_count),
             "exact count",
             target,
         )
-    first, turn, history = turns(1_000_000)
+    first, turn, held = in_a_new_process(turns, 1_000_000)
     row(
         "One more turn at 1M",
         turn,
-        trimming(history, 1_000_000, "approximate"),
+        trimming(1_000_000, "approximate"),
         "approximate count",
         "≤ 0.25",
     )
-    copies = [json.loads(json.dumps(history)) for _ in range(2)]
+    copies = [json.loads(json.dumps(chat(1_000_000))) for _ in range(2)]
     row(
         "The same",
         turn,
@@ -129,7 +123,7 @@ def targets(with_10m):
         "comparing two copies",
         "floor",
     )
-    row("First sight of 1M", first, trimming(history, 1_000_000, exact_count), "exact count", "≤ 3")
+    row("First sight of 1M", first, trimming(1_000_000, exact_count), "exact count", "≤ 3")
     langchain = process("-c", "import langchain.agents.middleware")
     row(
         "`import ctxkeeper`",
@@ -145,19 +139,17 @@ def targets(with_10m):
         "importing the middleware",
         "≤ 0.25",
     )
-    held = memory(1_000_000)
     row("Memory for 1M", held, 100, "the limit", "≤ 1", 1, "MB")
     if with_10m:
-        row("One more turn at 10M", turns(10_000_000)[1], turn, "at 1M", "≤ 12")
-        row("Memory for 10M", memory(10_000_000), held, "for 1M", "≤ 12", 1, "MB")
+        _, larger_turn, larger_held = in_a_new_process(turns, 10_000_000)
+        row("One more turn at 10M", larger_turn, turn, "at 1M", "≤ 12")
+        row("Memory for 10M", larger_held, held, "for 1M", "≤ 12", 1, "MB")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["targets", "wide"])
-    parser.add_argument(
-        "--skip-10m", action="store_true", help="embedding 10M tokens twice takes a quarter of an hour"
-    )
+    parser.add_argument("--skip-10m", action="store_true", help="embedding 10M tokens takes some ten minutes")
     parser.add_argument("--postgres", help="a URL, to time that store too")
     arguments = parser.parse_args()
     logging.getLogger("ctxkeeper").setLevel(logging.ERROR)
