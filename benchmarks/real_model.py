@@ -97,7 +97,7 @@ class StateAtStart(ctxkeeper.Policy):
         lines = [view.state(fact) for fact in view.turn.captured]
         while lines and view.block("state", lines, "").tokens > min(room, DELTA_STAR * 2 // 3):
             del lines[0]
-        # Not charged to the turn's room, so that all else in the request stays as it would have been.
+        # Not charged to the turn's room, where it would crowd out the recalled passages.
         return [replace(view.block("state", lines, "a cut", place="front"), tokens=0)] if lines else []
 
 
