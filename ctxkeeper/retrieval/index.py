@@ -23,7 +23,7 @@ from ctxkeeper.transcript import Span, Transcript
 INCOMPLETE = "The index is not yet complete, so part of the history was searched by its words alone."
 MIN_CANDIDATES = 32
 RERANKED = 100
-RERANKER_WEIGHT = 1.0
+RERANKER_WEIGHT = 0.5
 CONTEXT_WEIGHT = 0.6  # of the message before, in a follow-up's vector
 
 
