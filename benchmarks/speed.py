@@ -4,6 +4,7 @@ python -m benchmarks.speed [--only targets|wide]
 """
 
 import argparse
+import ctypes
 import gc
 import json
 import logging
@@ -49,6 +50,7 @@ def trimming(tokens, counter):
 
 def resident():
     gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed earlier would hide what is used now
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
