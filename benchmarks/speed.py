@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -25,10 +26,17 @@ from benchmarks.synthetic import MODEL, chat, timed
 from ctxkeeper import Keeper
 
 TURNS = 60
+PAUSE = 0.1  # the model's reply takes far longer, and our indexing goes on meanwhile
 
 
 def budget(tokens):
     return min(tokens // 2, 500_000)
+
+
+def as_a_turn(work, request):
+    """Both sides are timed as in a web app: after a pause, on a request parsed afresh."""
+    time.sleep(PAUSE)
+    return timed(work, json.loads(json.dumps(request)))
 
 
 def exact_count(messages):
@@ -45,7 +53,9 @@ def trimming(tokens, counter):
         "include_system": True,
         "start_on": "human",
     }
-    return median(timed(trim_messages, history, **options) for _ in range(5 if tokens > 200_000 else 21))
+    return median(
+        as_a_turn(partial(trim_messages, **options), history) for _ in range(7 if tokens > 200_000 else 31)
+    )
 
 
 def resident():
@@ -66,13 +76,10 @@ def turns(tokens):
     first = timed(keeper.prepare, {"model": MODEL, "messages": messages[:end]})
     keeper.warm({"model": MODEL, "messages": messages[:end]})
     held = resident() - before
-    seconds = []
-    for length in range(end + 2, len(messages) + 1, 2):
-        request = json.loads(
-            json.dumps({"model": MODEL, "messages": messages[:length]})
-        )  # as a web app gets it
-        seconds.append(timed(keeper.prepare, request))
-        time.sleep(0.1)  # the model's reply takes far longer, and indexing goes on meanwhile
+    requests = (
+        {"model": MODEL, "messages": messages[:length]} for length in range(end + 2, len(messages) + 1, 2)
+    )
+    seconds = [as_a_turn(keeper.prepare, request) for request in requests]
     return first, median(seconds), held
 
 

@@ -35,17 +35,17 @@ class Opening:
 class Copies:
     """The distances of the copies that our blocks hold."""
 
-    _quotes: dict[int, list[tuple[Span, int]]] = field(default_factory=dict)
+    quotes: dict[int, list[tuple[Span, int]]] = field(default_factory=dict)
     facts: dict[str, tuple[str, int]] = field(default_factory=dict)  # key -> newest value's digest, distance
 
     def add(self, line: Line, distance: int) -> None:
         if line.span:
-            self._quotes.setdefault(line.span.message, []).append((line.span, distance))
+            self.quotes.setdefault(line.span.message, []).append((line.span, distance))
         if line.fact and distance <= self.facts.get(line.fact[0], ("", distance))[1]:
             self.facts[line.fact[0]] = (line.fact[1], distance)
 
     def distance(self, span: Span) -> int | None:
-        quotes = self._quotes.get(span.message)
+        quotes = self.quotes.get(span.message)
         if not quotes:
             return None
         return min(

@@ -137,6 +137,8 @@ class View:
     def is_near(self, span: Span) -> bool:
         """Whether these words, or a copy, will be within Δ* in the request that leaves."""
         position, layout = span.message, self.ruler.layout
+        if self.is_wholly_far(position):
+            return False
         if position > self.near_from and span[:2] not in layout.stubbed:
             return True
         if position == self.turn.anchor and self.turn.side == "before":
@@ -144,6 +146,11 @@ class View:
         if position in (self.near_from, layout.cut.lead) and self._within(self.ruler.distance(span)):
             return True
         return self._within(self._copies.distance(span)) or self._within(self._accepted.distance(span))
+
+    def is_wholly_far(self, position: int) -> bool:
+        """A quick test that no word of that message will be within Δ*, itself or as a copy."""
+        is_quoted = position in self._copies.quotes or position in self._accepted.quotes
+        return position < self.near_from and not is_quoted and position != self.ruler.layout.cut.lead
 
     def holds(self, fact: Fact) -> bool:
         """Whether the fact's current value will be within Δ*, and be the newest value of its key."""

@@ -19,13 +19,11 @@ from ctxkeeper.text import digest
 
 BATCH = 8  # passages in one background step
 SMALL_BACKLOG = 48_000  # characters that a turn will embed itself: about half a second by default
-NEAREST = 512
-SAMPLE = 256
 _CHUNK = 512  # passages in one read of the shelf, or one addition to FAISS
 
 
 class Similarities(NamedTuple):
-    """A query's cosine with each embedded passage. Those outside the nearest are given the mean."""
+    """A query's cosine with each embedded passage."""
 
     cosines: Floats
     mean: float
@@ -99,22 +97,18 @@ class Vectors:
             pieces, starts = piece_vectors(ready)
             lengths = np.array([end - start for one in ready for start, end in one.pieces()], np.float32)
             if self._faiss is None:
-                self._faiss = faiss.index_factory(pieces.shape[1], "SQfp16", faiss.METRIC_INNER_PRODUCT)
+                self._faiss = faiss.IndexFlatIP(pieces.shape[1])
             with _one_thread():
                 self._faiss.add(unit(np.add.reduceat(pieces * np.sqrt(lengths)[:, None], starts)))
             self._code_bytes += pieces.size
 
     def search(self, query: Floats) -> Similarities:
         with _one_thread():
-            nearest, rows = self._faiss.search(query[None], min(NEAREST, self.rows))
-            sample = nearest[0]
-            if self.rows > NEAREST:
-                evenly = np.arange(SAMPLE) * self.rows // SAMPLE
-                sample = np.vecdot(self._faiss.reconstruct_batch(evenly), query)
-        mean = float(sample.mean())
-        cosines = np.full(self.rows, min(mean, nearest[0, -1]), np.float32)
-        cosines[rows[0]] = nearest[0]
-        return Similarities(cosines, mean, float(sample.std()))
+            # Every row's cosine is a signal for its neighbours, and with no ranking to keep they are cheap.
+            _, found, rows = self._faiss.range_search(query[None], -np.inf)
+        cosines = np.zeros(self.rows, np.float32)
+        cosines[rows] = found
+        return Similarities(cosines, float(cosines.mean()), float(cosines.std()))
 
     def truncate(self, passages: Sequence[Passage], rows: int) -> None:
         if rows < self.rows:

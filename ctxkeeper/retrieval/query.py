@@ -36,7 +36,8 @@ _FOLLOWS_UP = re.compile(
 _FOLLOW_UP_TERMS = 2
 _CONTEXT_CHARACTERS = 300
 _SHORT_BYTES = 160
-GIST_CHARACTERS = 200
+WHOLE_CHARACTERS = 200
+GIST_CHARACTERS = 120  # about what the content words of a message of that length take
 _ENGLISH = re.compile(
     r"\b(?:the|and|you|your|my|what|how|this|that|it|for|with|of|to|is|are|can|did|please|thanks?|i['’]\w+)\b",
 )
@@ -97,7 +98,7 @@ def gist(text: str) -> str:
 
     A long message keeps its content words, in order: those of its questions first, then the longest.
     """
-    if len(text) <= GIST_CHARACTERS:
+    if len(text) <= WHOLE_CHARACTERS:
         return text
     worth: dict[str, tuple[bool, int]] = {}
     for start, end in splitting.sentences(text):

@@ -101,6 +101,8 @@ def _newest_copies(search: Search, wanted: list[int], is_near: Mask) -> list[int
 
 def _not_near(view: View, span: Span) -> list[Span]:
     """What is left of a span without the sentences that another insertion already quotes."""
+    if view.is_wholly_far(span.message):
+        return [span]
     said = [
         Span(span.message, span.part, span.start + start, span.start + end)
         for start, end in splitting.sentences(view.transcript.text(span))

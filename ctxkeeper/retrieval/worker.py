@@ -15,13 +15,14 @@ HEAD_START_SECONDS = 0.02  # for the turn that brought the work, so that they do
 FORK_WAIT_SECONDS = 5.0
 EXIT_WAIT_SECONDS = 10.0
 _IDLE_SECONDS = 0.25
+_LINGER_STEPS = 50
 
 Job = Callable[[], bool]
 """Does one short step, and says whether more remain."""
 
 
 class Worker:
-    """Takes its jobs in turn, a step each. Its thread lasts only while there is work."""
+    """Takes its jobs in turn, a step each. Its thread lasts only a second longer than its work."""
 
     def __init__(self) -> None:
         self._jobs: dict[Job, None] = {}
@@ -69,12 +70,23 @@ class Worker:
             self._turnstile.release()
 
     def _run(self) -> None:
-        time.sleep(HEAD_START_SECONDS)
+        while True:
+            # On a busy server the next job is near, and starting a thread for it would hold up its turn.
+            for _ in range(_LINGER_STEPS):
+                time.sleep(HEAD_START_SECONDS)
+                if self._jobs or _exiting.is_set():
+                    break
+            with self._lock:
+                if not self._jobs or _exiting.is_set():
+                    self._is_running = False
+                    return
+            self._drain()
+
+    def _drain(self) -> None:
         while True:
             with self.paused():
                 with self._lock:
                     if not self._jobs or _exiting.is_set():
-                        self._is_running = False
                         return
                     job = next(iter(self._jobs))
                     del self._jobs[job]
