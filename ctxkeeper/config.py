@@ -56,7 +56,7 @@ def _texts(facts: Any) -> dict[str, str]:
 def _store_url(url: str) -> str:
     if not re.match(r"memory($|:|\?)|(sqlite|postgres(ql)?)(\+\w+)?://", url.strip(), re.IGNORECASE):
         raise ValueError(
-            "must be a URL such as sqlite:///chats.db or postgresql://user@host/database, or `memory`"
+            "must be a URL such as sqlite:///chats.db or postgresql://host/database, or `memory`"
         )
     return url.strip()
 

@@ -12,6 +12,7 @@ UNSEEN_IMAGE = (1600, 1200)  # behind a URL or a file id
 UNSEEN_FILE_TOKENS = 3_000
 PDF_PAGE_TOKENS = 2_500  # a page's text and its picture
 AUDIO_BYTES_PER_TOKEN = 1_000
+LEAST_IMAGE_TOKENS = 100  # models that count tiles charge a whole one for the smallest image
 LOW_DETAIL_TOKENS = 310
 HIGH_DETAIL_PATCHES = 2_500
 
@@ -30,7 +31,7 @@ def image_tokens(source: object, pricing: ImagePricing, detail: object = None) -
     width, height = _image_size(_inline_bytes(source))
     patches = math.ceil(width / pricing.patch) * math.ceil(height / pricing.patch)
     most = min(pricing.max_patches, HIGH_DETAIL_PATCHES) if detail == "high" else pricing.max_patches
-    return math.ceil(min(patches, most) * pricing.tokens_per_patch)
+    return max(math.ceil(min(patches, most) * pricing.tokens_per_patch), LEAST_IMAGE_TOKENS)
 
 
 def file_tokens(source: object, count: Count) -> int:

@@ -63,7 +63,7 @@ RULES = [
         f"(?:in|for|with|to|of) (?:all (?:of )?your|every|each of your|all) (?:future )?{_REPLIES}",
         "(?:you|us|is) (?:to|should|must|need to|are to) (?:always|never|consistently)",
         "(?:sure|ensure|that|if) you(?: would| could)? (?:always|never)",
-        "(?:must|should|shall) (?:always|never)(?! have )|must not|mustn'?t",
+        "(?:must|should|shall) (?:always|never)(?! have | happen)|must not|mustn'?t",
     ),
     loose(
         "rule",

@@ -13,6 +13,7 @@ from ctxkeeper.tokens import Counter
 from ctxkeeper.transcript import Part, PartKind
 
 MAX_TEXT_CHARACTERS = 200_000_000
+TOOL_SEARCH_OVERHEAD = 130
 CALL_OVERHEAD = 12  # an id, and the frame around a call or a result
 
 _ENCRYPTED = ("signature", "thought_signature", "encrypted_content", "encrypted_index", "fingerprint")
@@ -82,9 +83,17 @@ class Meter:
         )
 
     def schema(self, definitions: object) -> Part:
-        """Tool definitions or an output format. A deferred tool costs nothing until it is loaded."""
-        if isinstance(definitions, list):
-            definitions = [tool for tool in definitions if not field(tool, "defer_loading")]
+        """Tool definitions or an output format.
+
+        Until it is loaded, a deferred tool costs nothing on Claude. OpenAI lists it, without its parameters.
+        """
+        if isinstance(definitions, list) and any(field(tool, "defer_loading") for tool in definitions):
+            listed = [
+                {**tool, "parameters": None} if field(tool, "defer_loading") else tool
+                for tool in definitions
+                if not (field(tool, "defer_loading") and field(tool, "type") != "function")
+            ]
+            return Part("other", self.count(as_text(listed)) + TOOL_SEARCH_OVERHEAD)
         return Part("other", self.count(as_text(definitions)))
 
     def opaque(self, value: object, slot: int = 0, kind: PartKind = "other") -> Part:

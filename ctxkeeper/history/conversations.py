@@ -78,6 +78,6 @@ class Conversations:
 
 def checked_name(name: object) -> str:
     if not isinstance(name, str) or not name:
-        given = "empty text" if name == "" else f"a {type(name).__name__}"
+        given = "empty text" if name == "" else f"{type(name).__name__}; use str()"
         raise RequestError(f"A conversation's id must be text such as 'acme/42', not {given}.")
     return name

@@ -23,7 +23,7 @@ class StateBlock(Policy):
     capture: bool = True
     """Track the rules, preferences, decisions and personal facts that the user states."""
     system_prompt: Annotated[SystemPromptPlace, Lowercase] = "auto"
-    """`auto` restates it where the model takes a later system message; `user` elsewhere too, where it could leak."""
+    """Where to restate it: `auto` in a later system message, `user` in user content too (it could leak), `never`."""
     extractor: Annotated[Extractor | None, OnOrOff] = None
     """Also ask a model for the user's facts. `true`, or its settings."""
 

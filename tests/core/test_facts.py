@@ -211,3 +211,12 @@ def test_facts_stay_in_reach_ahead_of_instructions_that_are_read_last():
     app.chat(20)
     assert all(sent.distance("Use metric units.") <= 600 for sent in app.sent)
     assert app.last.distance("Never give refunds.") <= 600
+
+
+def test_a_forgotten_value_holds_again_when_the_app_comes_back_to_it():
+    app = App("chat")
+    for plan in ("Team plan", "Free plan", "Team plan"):
+        app.facts = {"plan": plan}
+        assert app.say("Hello.").distance(plan) <= 100
+        if len(app.sent) == 1:
+            app.keeper.forget("chat", "plan")

@@ -88,8 +88,8 @@ def test_a_vocabulary_that_cannot_be_had_gives_way_to_the_estimate():
 
 def test_tools_documents_and_signatures_are_counted_for_what_they_are():
     tool = {"name": "search", "description": prose(300), "input_schema": {}}
-    assert size("messages", [user("Hi.")], tools=[tool]) > 900
-    assert size("messages", [user("Hi.")], tools=[{**tool, "defer_loading": True}]) < 900
+    assert size("messages", [user("Hi.")], tools=[tool]) > 1200
+    assert size("messages", [user("Hi.")], tools=[{**tool, "defer_loading": True}]) < 950
 
     writer, file = pypdf.PdfWriter(), io.BytesIO()
     for _ in range(3):
