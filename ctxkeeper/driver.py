@@ -21,6 +21,7 @@ from ctxkeeper.calls import ModelCall
 from ctxkeeper.context import current_conversation
 from ctxkeeper.errors import CtxKeeperError
 from ctxkeeper.formats import Api
+from ctxkeeper.formats.replies import Ending, ending_of, reply_text
 from ctxkeeper.keeper import Keeper
 from ctxkeeper.prepared import Prepared
 
@@ -136,11 +137,7 @@ class Exchange:
         return await transport.send(self._prepared.request, self._prepared.headers)
 
     async def _blocking(self, work: Callable[..., T], *args: Any) -> T:
-        if not self.asynchronous:
-            return work(*args)
-        if _workers.get(None) is None:
-            _workers.set(anyio.CapacityLimiter(_MAX_WORKERS))
-        return await anyio.to_thread.run_sync(work, *args, limiter=_workers.get(), abandon_on_cancel=True)
+        return await in_worker(work, *args, abandon_on_cancel=True) if self.asynchronous else work(*args)
 
     def _ask(self, transport: Transport, call: ModelCall) -> str:
         answer = self._send_own(transport, _own_request(self._api, call, self._body))
@@ -160,6 +157,15 @@ class Exchange:
         if self.asynchronous:
             return anyio.from_thread.run(transport.send_own, body)
         return finish(transport.send_own(body))
+
+
+async def in_worker(work: Callable[..., T], *args: Any, abandon_on_cancel: bool = False) -> T:
+    """Runs blocking work off the event loop. A cancelled caller waits for it, unless it may be abandoned."""
+    if _workers.get(None) is None:
+        _workers.set(anyio.CapacityLimiter(_MAX_WORKERS))
+    return await anyio.to_thread.run_sync(
+        work, *args, limiter=_workers.get(), abandon_on_cancel=abandon_on_cancel
+    )
 
 
 def finish(steps: Coroutine[Any, Any, T]) -> T:
@@ -190,17 +196,7 @@ def _own_request(api: Api, call: ModelCall, app_body: Body) -> Body:
 
 
 def _whole_text(api: Api, reply: Body) -> str:
-    if api == "chat":
-        choice = reply["choices"][0]
-        whole = choice.get("finish_reason") not in ("length", "content_filter")
-        content = choice["message"].get("content") or ""
-        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    elif api == "responses":
-        whole = reply.get("status", "completed") == "completed"
-        parts = [part for item in reply["output"] if item["type"] == "message" for part in item["content"]]
-    else:
-        whole, parts = reply.get("stop_reason") in ("end_turn", "stop_sequence"), reply["content"]
-    text = "".join(part["text"] for part in parts if part["type"] in ("text", "output_text")).strip()
+    whole, text = ending_of(api, reply) is Ending.FINISHED, reply_text(api, reply).strip()
     if not (whole and text):
         raise CtxKeeperError(f"The reply to our own call was {'empty' if whole else 'cut off'}.")
     return text

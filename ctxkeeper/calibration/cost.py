@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ctxkeeper.calibration.endpoint import Usage
+from ctxkeeper.inspection.pricing import input_dollars
 from ctxkeeper.models import Prices
 
 PriceList = Callable[[int], Prices | None]  # by the size of the prompt
@@ -15,9 +16,8 @@ def price(usage: Usage, prices: PriceList) -> float:
     rate = prices(usage.prompt)
     if rate is None:
         return 0.0
-    plain = max(0, usage.prompt - usage.cache_read - usage.cache_write)
-    cached = usage.cache_read * rate.cache_read + usage.cache_write * rate.cache_write
-    return (plain * rate.input + cached + usage.output * rate.output) / 1e6
+    prompt = input_dollars(rate, usage.prompt, read=usage.cache_read, written=usage.cache_write)
+    return prompt + usage.output * rate.output / 1e6
 
 
 def dollars(amount: float) -> str:

@@ -14,12 +14,13 @@ from ctxkeeper.context import bypass
 from ctxkeeper.errors import ConfigError, CtxKeeperError
 from ctxkeeper.formats import Api, format_of
 from ctxkeeper.formats.json import Json, field
+from ctxkeeper.formats.replies import Ending, ending_of, has_reasoning, reply_text
+from ctxkeeper.refusals import Overflow, diagnose
 
 _RETRIES = 6  # by the SDK, which waits as long as the server asks
 
 _MAY_REASON = re.compile(r"gpt-[5-9]|gpt-oss|claude|(^|/)o\d(-|$)", re.IGNORECASE)
 _TAKES_BREAKPOINT = re.compile(r"gpt-(5\.[6-9]|[6-9])", re.IGNORECASE)
-_OVERFLOW = re.compile(r"context.(length|size|window)|too long", re.IGNORECASE)
 _REMEDIES = {
     401: "Check the API key; with --base-url, name its variable in --api-key-env.",
     403: "Check that the key may use this model.",
@@ -115,7 +116,7 @@ class Endpoint:
                 raise CalibrationError(
                     f"The server answered {problem}. {_REMEDIES[error.status_code]}"
                 ) from None
-            if error.status_code != 429 and _OVERFLOW.search(error.message):
+            if error.status_code != 429 and isinstance(diagnose(error.message), Overflow):
                 raise CalibrationError(
                     "The prompt is too long for the server. Use a smaller context."
                 ) from None
@@ -141,30 +142,13 @@ class Endpoint:
         return self.client.chat.completions.create(**request, **steady, **{limit: reply_tokens})
 
     def _read(self, response: Any) -> Answer:
-        parts: Sequence[Any]
-        if self.api == "chat":
-            choice = next(iter(field(response, "choices") or ()), None)
-            content, ending = field(choice, "message", "content"), field(choice, "finish_reason")
-            parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
-            reasoned = any(field(choice, "message", key) for key in ("reasoning_content", "reasoning"))
-        elif self.api == "responses":
-            output = field(response, "output") or ()
-            parts = [part for item in output if item.type == "message" for part in item.content]
-            ending = field(response, "incomplete_details", "reason")
-            reasoned = any(item.type == "reasoning" for item in output)
-        else:
-            parts, ending = field(response, "content") or (), field(response, "stop_reason")
-            reasoned = any(part.type == "thinking" for part in parts)
-        whole = "".join(
-            field(part, "text") or "" for part in parts if field(part, "type") in ("text", "output_text")
-        )
+        whole, ending = reply_text(self.api, response), ending_of(self.api, response)
         text = whole.rpartition("</think>")[2].partition("<think>")[0].strip()
         usage = self._usage(response)
-        if ending in ("length", "max_tokens", "max_output_tokens") and (
-            reasoned or "think>" in whole or not text
-        ):
+        reasoned = has_reasoning(self.api, response) or "think>" in whole
+        if ending is Ending.REPLY_LIMIT and (reasoned or not text):
             return Answer(text, usage, "reasoning used up the reply", starved=True)
-        if ending in ("content_filter", "refusal") or not text:
+        if ending is Ending.FILTERED or not text:
             return Answer(text, usage, "the reply was filtered or empty")
         return Answer(text, usage)
 

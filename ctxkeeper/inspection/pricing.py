@@ -4,10 +4,17 @@ from dataclasses import dataclass
 
 from ctxkeeper.formats.json import Json
 from ctxkeeper.inspection.wire import Wire
+from ctxkeeper.models import Prices
 
 # For a model with no list prices, in units of one plain input token.
 READ_UNITS = 0.1
 WRITE_UNITS = 1.25
+
+
+def input_dollars(prices: Prices, tokens: int, *, read: int, written: int) -> float:
+    """The price of a prompt, of whose tokens some were read from the cache and some written to it."""
+    plain = max(0, tokens - read - written)
+    return (plain * prices.input + read * prices.cache_read + written * prices.cache_write) / 1e6
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +62,7 @@ class Bill:
         prices = self._wire.profile.prices(tokens)
         dollars = None
         if prices and prices.input:
-            dollars = (cached * prices.cache_read + (tokens - cached) * prices.cache_write) / 1e6
+            dollars = input_dollars(prices, tokens, read=cached, written=tokens - cached)
         charge = Charge(tokens, cached, dollars)
         self.total += charge
         return charge

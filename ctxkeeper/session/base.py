@@ -9,12 +9,10 @@ from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
-import anyio.to_thread
-
 from ctxkeeper.clients import keeper_of, wrap
 from ctxkeeper.config_file import ConfigLike
 from ctxkeeper.context import Conversation, conversation, is_bypassed
-from ctxkeeper.driver import settled
+from ctxkeeper.driver import in_worker, settled
 from ctxkeeper.errors import ConfigError, RequestError, StoreError
 from ctxkeeper.facts import GivenFacts
 from ctxkeeper.formats import Api, format_of
@@ -147,7 +145,7 @@ class Session:
         return list(items)
 
     async def _blocking(self, work: Callable[..., T], *args: Any) -> T:
-        return await anyio.to_thread.run_sync(work, *args) if self._asynchronous else work(*args)
+        return await in_worker(work, *args) if self._asynchronous else work(*args)
 
     async def _apply_changes(self) -> None:
         while self._changes:

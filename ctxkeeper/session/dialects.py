@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from pydantic_core import to_json
 
 from ctxkeeper.formats.json import TEXT_TYPES, Json, as_text, field, plain
+from ctxkeeper.formats.replies import ending_of
 from ctxkeeper.session.reply import ReplyError, ToolCall
 from ctxkeeper.text import well_formed
 
@@ -152,7 +153,7 @@ class Chat(Dialect):
                 "The response holds no reply. Check the client's base_url, and the model's name."
             )
         choice = response.choices[0]
-        cut_off = choice.finish_reason in ("length", "content_filter")
+        cut_off = ending_of("chat", response).cut_off
         message = _without(plain(choice.message), "annotations", "parsed")
         message["role"] = "assistant"  # a server that repeats it in every chunk gets it joined up
         calls = message.pop("tool_calls", None)
@@ -228,7 +229,7 @@ class Responses(Dialect):
     def answer(self, response: Any) -> Answer:
         if field(response, "status") in ("failed", "cancelled") or field(response, "output") is None:
             raise _failure(field(response, "error"))
-        cut_off = response.status == "incomplete"
+        cut_off = ending_of("responses", response).cut_off
         kept: list[Json] = []
         next_is_kept = False
         for item in reversed(plain(response.output)):
@@ -298,7 +299,7 @@ class Messages(Dialect):
             raise ReplyError(
                 "The response holds no reply. Check the client's base_url, and the model's name."
             )
-        cut_off = response.stop_reason in ("max_tokens", "model_context_window_exceeded", "refusal")
+        cut_off = ending_of("messages", response).cut_off
         blocks = [
             block
             for block in plain(response.content)
