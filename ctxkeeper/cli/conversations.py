@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="List, export, delete and prune stored conversations.", no_args_is_help=True)
 
+STORE_VARIABLE = "CTXKEEPER_STORE"
+
 StoreOption = Annotated[
     str | None,
-    typer.Option(
-        "--store", metavar="URL", envvar="CTXKEEPER_STORE", help="A sqlite:/// or postgresql:// URL."
-    ),
+    typer.Option("--store", metavar="URL", envvar=STORE_VARIABLE, help="A sqlite:/// or postgresql:// URL."),
 ]
 ConfigOption = Annotated[Path | None, typer.Option(metavar="YAML", help="Use this config's store instead.")]
 

@@ -1,12 +1,14 @@
 """`ctxkeeper inspect`: shows what ctxkeeper would do to one saved conversation."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctxkeeper.cli.conversations import STORE_VARIABLE
 from ctxkeeper.cli.replay import ApiOption, JsonOption, ModelOption
 from ctxkeeper.errors import ConfigError, CtxKeeperError
 
@@ -20,7 +22,8 @@ def inspect(
         str | None,
         typer.Argument(
             metavar="FILE",
-            help="A transcript in JSON or JSON Lines, or a store's URL. Default: the config's store.",
+            help="A transcript in JSON or JSON Lines, or a store's URL. "
+            f"Default: the config's store, or else {STORE_VARIABLE}.",
         ),
     ] = None,
     conversation: Annotated[
@@ -64,7 +67,7 @@ def inspect(
     settings = _overridden(
         load_config(config), context_window, delta_star=delta_star, max_prompt_tokens=max_prompt_tokens
     )
-    recording = sources.choose(source, settings.store, conversation, api)
+    recording = sources.choose(source, settings.store or os.environ.get(STORE_VARIABLE), conversation, api)
     replay = Replay(recording, settings, model)
     timeline = Timeline(replay)
     with summaries.progress(len(replay)) as advance:

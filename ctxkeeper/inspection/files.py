@@ -7,9 +7,10 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ctxkeeper.errors import RequestError
+from ctxkeeper.facts import Pins
 from ctxkeeper.formats import Api
 from ctxkeeper.formats.json import MAX_DEPTH, Json, plain
 from ctxkeeper.inspection.recording import Recording, Snapshot, TranscriptError, conversations
@@ -25,6 +26,7 @@ _ITEM_TYPE = re.compile(r"\w+_(call|output)|reasoning|compaction|item_reference|
 _WRAPPERS = ("message", "payload", "item")  # where a log of events keeps each one's message
 _PARAMETERS = ("model", "system", "tools")  # taken from beside a bare list of messages
 _SEARCH_DEPTH = 3  # how far inside a log's record its request may lie
+_EXPORT_KEYS = {"name", "api", "messages", "pins"}  # of `ctxkeeper conversations export`
 _GAP = re.compile(r"[\s\ufeff]*")
 
 
@@ -46,7 +48,11 @@ def read_transcript(path: str | Path, api: Api | None = None) -> list[Recording]
     if not found:
         raise TranscriptError(f"{name}: there is no user message or tool result, so no request to replay.")
     return [
-        replace(recording, name=Path(path).name + f" #{number}" * (len(found) > 1), notes=notes)
+        replace(
+            recording,
+            name=Path(path).name + f" #{number}" * (len(found) > 1),
+            notes=(*recording.notes, *notes),
+        )
         for number, recording in enumerate(found, 1)
     ]
 
@@ -59,6 +65,11 @@ def _text(path: Path) -> str:
         raise TranscriptError(
             f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}."
         ) from None
+    if data.startswith(b"SQLite format 3\0"):
+        raise TranscriptError(
+            f"{path}: is a SQLite database, not a transcript. "
+            f"To read it as a store, use `ctxkeeper inspect sqlite:///{path} --conversation NAME`."
+        )
     if len(data) > MAX_BYTES:
         raise TranscriptError(
             f"{path}: is over the limit of {MAX_BYTES // 10**6} MB. Split it by conversation."
@@ -154,6 +165,8 @@ def _histories(value: Any, place: str, depth: int = 0) -> Iterator[Snapshot]:
 
 
 def _body(body: Json, place: str) -> Snapshot | None:
+    if body.keys() >= _EXPORT_KEYS and isinstance(body["messages"], list):
+        return _exported(body, place)
     parameters = {key: value for key, value in body.items() if key not in ("messages", "input", "output")}
     given, output = body.get("input"), body.get("output")
     if isinstance(body.get("messages"), list) and body["messages"]:
@@ -165,6 +178,18 @@ def _body(body: Json, place: str) -> Snapshot | None:
         if any(map(_is_message, items)):
             return Snapshot(items, parameters, place, api="responses")
     return None
+
+
+def _exported(export: Json, place: str) -> Snapshot:
+    try:
+        pins = Pins.model_validate(export["pins"]).model_dump_json()
+    except ValueError:
+        raise TranscriptError(
+            f'{place}: "pins" is not as `ctxkeeper conversations export` writes it. Export it again.'
+        ) from None
+    api = export["api"] if export["api"] in get_args(Api) else None
+    parameters = {key: export[key] for key in _PARAMETERS if key in export}
+    return Snapshot(export["messages"], parameters, place, api=api, pins=pins)
 
 
 def _is_message(value: object) -> bool:

@@ -11,6 +11,10 @@ from ctxkeeper.formats.meter import Meter
 from ctxkeeper.media import ImagePricing
 from ctxkeeper.tokens import Counter
 
+STORED_NOTE = (
+    "A store holds no system prompt or tools, so these are left out. Its pins count from the first turn."
+)
+
 _OVERLAP = 3  # messages; fewer in common, such as a greeting and its stock reply, may be chance
 _SHAPE_ONLY = Meter(Counter("characters", len, margin=0), ImagePricing(32, 2_500))
 _BLOCKS: dict[Api, tuple[str, ...]] = {
@@ -32,6 +36,7 @@ class Snapshot:
     place: str = ""  # where its file has it
     lines: Sequence[int] = ()  # of each item, in a file of one message a line
     api: Api | None = None
+    pins: str = ""  # of an export, as the store keeps them
 
     def place_of(self, position: int) -> str:
         inner = f"line {self.lines[position]}" if self.lines else f"message {position + 1}"
@@ -58,7 +63,8 @@ class Recording:
         ends = tuple(
             (snapshot, end) for snapshot, start in log for end in _request_ends(snapshot, start, api)
         )
-        return cls(name, api, log, ends)
+        pins = log[-1][0].pins
+        return cls(name, api, log, ends, pins, (STORED_NOTE,) if pins else ())
 
     @property
     def model(self) -> str | None:

@@ -8,13 +8,10 @@ from typing import cast
 from ctxkeeper.formats import Api
 from ctxkeeper.history.seen import stored_history
 from ctxkeeper.inspection.files import read_transcript
-from ctxkeeper.inspection.recording import Recording, TranscriptError
+from ctxkeeper.inspection.recording import STORED_NOTE, Recording, TranscriptError
 from ctxkeeper.store import Store, open_store
 from ctxkeeper.store.base import Shelf
 
-_STORED_NOTE = (
-    "A store holds no system prompt or tools, so these are left out. Its pins count from the first turn."
-)
 _NAMES_SHOWN = 5
 
 
@@ -53,4 +50,4 @@ def _from_store(store: Store, name: str | None, api: Api | None) -> Recording:
     recording = Recording.of(name, items, api or cast(Api | None, seen_api))
     if not recording.ends:
         raise TranscriptError(f"The store has no messages of {name!r} yet.")
-    return replace(recording, pins=opened.pins, notes=(_STORED_NOTE,))
+    return replace(recording, pins=opened.pins, notes=(STORED_NOTE,))

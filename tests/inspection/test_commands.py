@@ -15,7 +15,8 @@ NO_POLICIES = {**SMALL, "policies": {"state_block": False, "retrieval": False, "
 
 
 @pytest.fixture(autouse=True)
-def files(save):
+def files(save, monkeypatch):
+    monkeypatch.delenv("CTXKEEPER_STORE", raising=False)
     save({"model": MODEL, "messages": chat()})
     for name, config in {"small": SMALL, "roomy": ROOMY, "none": NO_POLICIES}.items():
         save(config, f"{name}.yaml")
@@ -84,6 +85,41 @@ def test_a_wrapped_apps_conversation_is_read_with_its_pins_and_left_unchanged(sa
     assert (figures["api"], figures["requests"]) == ("responses", 12)
     assert [fact["text"] for fact in figures["last_report"]["facts"]] == ["Team plan", RULE]
     assert dump("chats.db") == before
+
+
+@pytest.fixture
+def stored():
+    keeper = Keeper({**SMALL, "store": "sqlite:///chats.db"})
+    keeper.pin("ada", "plan", "Team plan")
+    keeper.prepare({"model": MODEL, "input": chat(12)}, "responses", conversation="ada")
+    keeper.store.close()
+    return "sqlite:///chats.db"
+
+
+def test_an_export_is_inspected_like_the_conversation_in_its_store(stored, save, run, inspected):
+    exported = run("conversations", "export", "ada", "--store", stored)[1]
+    from_file, from_store = inspected(save(exported, "ada.json")), inspected(stored, "--conversation", "ada")
+    assert [fact["text"] for fact in from_file["last_report"]["facts"]] == ["Team plan", RULE]
+    assert all(from_file[key] == from_store[key] for key in ("api", "with", "without"))
+
+    code, _, errors = run("inspect", save({**json.loads(exported), "pins": ["Team plan"]}))
+    assert code == 2
+    assert '"pins" is not as' in errors
+
+
+def test_a_database_named_as_a_file_is_answered_with_its_url(stored, run):
+    code, _, errors = run("inspect", "chats.db")
+    assert code == 2
+    assert f"inspect {stored} --conversation" in errors
+
+
+def test_the_environment_names_the_store_unless_something_else_does(stored, save, inspected, monkeypatch):
+    monkeypatch.setenv("CTXKEEPER_STORE", stored)
+    assert inspected("--conversation", "ada")["requests"] == 12
+    assert inspected("chat.json")["name"] == "chat.json"
+    monkeypatch.setenv("CTXKEEPER_STORE", "sqlite:///other.db")
+    config = save({**SMALL, "store": stored}, "stored.yaml")
+    assert inspected("--conversation", "ada", config=config)["requests"] == 12
 
 
 def test_a_sessions_history_is_read(provider, run, inspected):
