@@ -22,7 +22,9 @@ StoreOption = Annotated[
     str | None,
     typer.Option("--store", metavar="URL", envvar=STORE_VARIABLE, help="A sqlite:/// or postgresql:// URL."),
 ]
-ConfigOption = Annotated[Path | None, typer.Option(metavar="YAML", help="Use this config's store instead.")]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", "-c", metavar="YAML", help="Use this config's store instead.")
+]
 
 _TIMEOUT = 60  # seconds for a statement: no user is waiting on these
 _AGE = re.compile(r"(\d{1,6}(?:\.\d+)?) *([a-z]+?)s?")
@@ -45,13 +47,17 @@ def list_(
     with _opened(url, config) as store:
         listings = store.conversations()
     if not as_json:
-        print(f"{'LAST USED (UTC)':16}  {'CREATED':16}  HISTORY  NAME" if listings else "No conversations.")
+        print(
+            f"{'LAST USED (UTC)':16}  {'CREATED':16}  SESSION ITEMS  NAME"
+            if listings
+            else "No conversations."
+        )
     for listing in listings:
         name, created, used, items = listing
         if as_json:
             print(json.dumps(listing._asdict(), default=datetime.isoformat))
         else:
-            print(f"{used:%Y-%m-%d %H:%M}  {created:%Y-%m-%d %H:%M}  {items or '-':>7}  {_shown(name)}")
+            print(f"{used:%Y-%m-%d %H:%M}  {created:%Y-%m-%d %H:%M}  {items or '-':>13}  {_shown(name)}")
 
 
 @app.command()

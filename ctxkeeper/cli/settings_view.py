@@ -1,6 +1,7 @@
 """A config's settings, and what they come to for each model."""
 
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 
 from pydantic import BaseModel
 from rich.console import Group, RenderableType
@@ -55,6 +56,9 @@ def _for_model(config: Config, model: str) -> Iterator[RenderableType]:
         if size:
             table.add_row(key, f"{size.tokens:,}", literal(size.source))
     yield table
+    if near := _near_miss(config, model):
+        advice = f"No `models` entry matches {model!r}, but {near!r} is spelt nearly like it."
+        yield literal(f"{advice} If they mean the same model, correct one of them.", "yellow")
     if resolved.profile.assumed:
         advice = f"This model's window is unknown. Set it: models: {{{model!r}: {{context_window: 32k}}}}"
         yield literal(advice, "yellow")
@@ -64,3 +68,13 @@ def _for_model(config: Config, model: str) -> Iterator[RenderableType]:
             f"The pinned facts take about {needed:,} tokens, more than the {room:,} that they may fill here."
         )
         yield literal(f"{advice} Shorten them, or raise delta_star.", "yellow")
+
+
+def _near_miss(config: Config, model: str) -> str | None:
+    """The `models` entry that may have been meant, if none matches."""
+    chosen = config.for_model(model)
+    if any(chosen is entry for entry in config.models.values()):
+        return None
+    names = {name.lower(): name for name in config.models}
+    close = get_close_matches(model.lower(), names, n=1, cutoff=0.8)
+    return names[close[0]] if close else None

@@ -1,4 +1,4 @@
-"""Puts a Keeper inside an OpenAI or Anthropic client. This package is the only code that knows an SDK."""
+"""Puts a Keeper inside an OpenAI or Anthropic client, through one hook for each SDK."""
 
 import importlib
 from collections.abc import Callable, Sequence

@@ -4,6 +4,7 @@ import re
 import socket
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 
@@ -28,6 +29,19 @@ def test_check_prints_each_setting_with_its_source(command):
     assert re.search(r"context_window +8,000 +the config", out)
     assert re.search(r"delta_star +1,750 +a quarter of the budget", out)
     assert "window is unknown" in command("check", "c.yaml", "--model", "other").out
+
+
+def test_version_is_the_projects(command):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8"))
+    assert command("--version") == (0, f"ctxkeeper {project['project']['version']}\n", "")
+
+
+def test_check_points_out_an_entry_that_nearly_matches_the_model(command):
+    Path("c.yaml").write_text("models: {GPT-6-lnua: {delta_star: 2k}, gpt-6-lune: {}}")
+    assert "matches 'gpt6-lnua', but 'GPT-6-lnua'" in command("check", "c.yaml", "-m", "gpt6-lnua").out
+    for matched_or_unlike in ("gpt-6-lnua", "gpt-6-lune", "gpt-6-lune:free", "claude-haiku-5-5"):
+        code, out, _ = command("check", "c.yaml", "-m", matched_or_unlike)
+        assert code == 0 and "entry matches" not in out
 
 
 def test_check_warns_of_facts_that_one_model_has_no_room_for(command):

@@ -69,6 +69,14 @@ def test_a_name_cannot_drive_the_terminal_and_is_exact_in_json(run, store):
     assert json.loads(run("list", "--json")[1])["name"] == name
 
 
+def test_the_list_takes_a_config_and_lines_up_under_its_heading(run, sqlite_url, opened, tmp_path):
+    opened(sqlite_url).open("ada")
+    (tmp_path / "c.yaml").write_text(json.dumps({"store": sqlite_url}))
+    heading, row = run("list", "-c", tmp_path / "c.yaml")[1].splitlines()
+    assert heading.endswith("SESSION ITEMS  NAME")
+    assert heading.index("NAME") == row.index("ada")
+
+
 def test_an_unknown_name_fails_and_the_rest_are_still_deleted(run, store):
     store.open("b")
     code, printed = run("delete", "a", "b", "b")
