@@ -9,7 +9,6 @@ from ctxkeeper.config import Config
 from ctxkeeper.correction import Sent
 from ctxkeeper.history.intake import Intake, Work
 from ctxkeeper.layout import Layout
-from ctxkeeper.limits import resolve
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.policies.instructions import SystemPrompt, Task
 from ctxkeeper.prepared import Call, Prepared
@@ -94,7 +93,7 @@ class Engine:
         if not (compaction and compaction.summarize):
             return None
         model = compaction.summarize.model or call.model
-        limits = resolve(self._config, model, learned=self._intake.correction(call.endpoint, model).window)
+        limits = self._intake.limits(Call({"model": model}, call.api, endpoint=call.endpoint))
         return Summarizer(
             compaction.summarize, model, work.turn.room.own(limits.max_prompt_tokens.tokens), work
         )

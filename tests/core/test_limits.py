@@ -199,3 +199,14 @@ def test_a_guessed_window_never_makes_us_refuse_a_message():
     app.chat(40)
     assert app.report.max_prompt_tokens < 2048
     assert prose(3000) in app.say(prose(3000)).text
+
+
+def test_a_guessed_window_bounds_the_summarisers_calls_too():
+    app = App("chat", {"policies": {**LEXICAL, "compaction": {"summarize": True}}}, model="llama3.1:8b")
+    app.provider.window, app.provider.server = 2048, "ollama"
+    app.chat(70)
+    calls = []
+    body = request("chat", [*app.history, user("So?")], model="llama3.1:8b")
+    app.keeper.prepare(body, conversation="other", ask=lambda call: calls.append(call) or "In short.")
+    assert calls
+    assert max(tokens.estimate(call.text) for call in calls) < 2048
