@@ -7,12 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ctxkeeper.blocks import Block as Block
     from ctxkeeper.calls import ModelCall as ModelCall
     from ctxkeeper.clients import keeper_of as keeper_of
     from ctxkeeper.clients import wrap as wrap
     from ctxkeeper.config import Config as Config
-    from ctxkeeper.config_file import load_config as load_config
+    from ctxkeeper.config.loading import load_config as load_config
     from ctxkeeper.context import Conversation as Conversation
     from ctxkeeper.context import bypass as bypass
     from ctxkeeper.context import conversation as conversation
@@ -27,6 +26,8 @@ if TYPE_CHECKING:
     from ctxkeeper.keeper import Keeper as Keeper
     from ctxkeeper.policies.base import Policy as Policy
     from ctxkeeper.prepared import Prepared as Prepared
+    from ctxkeeper.prompt.blocks import Block as Block
+    from ctxkeeper.prompt.view import View as View
     from ctxkeeper.recall import recall_tool as recall_tool
     from ctxkeeper.report import Report as Report
     from ctxkeeper.session import AsyncChatSession as AsyncChatSession
@@ -35,14 +36,13 @@ if TYPE_CHECKING:
     from ctxkeeper.session import ReplyError as ReplyError
     from ctxkeeper.session import ToolCall as ToolCall
     from ctxkeeper.session import TurnConflictError as TurnConflictError
-    from ctxkeeper.view import View as View
 
 _NAMES = {
-    "blocks": "Block",
+    "prompt.blocks": "Block",
     "calls": "ModelCall",
     "clients": "keeper_of wrap",
     "config": "Config",
-    "config_file": "load_config",
+    "config.loading": "load_config",
     "context": "Conversation bypass conversation",
     "errors": "BudgetError ConfigError ConflictError CtxKeeperError FactError RequestError StoreError",
     "facts": "Fact",
@@ -52,7 +52,7 @@ _NAMES = {
     "recall": "recall_tool",
     "report": "Report",
     "session": "AsyncChatSession ChatSession Reply ReplyError ToolCall TurnConflictError",
-    "view": "View",
+    "prompt.view": "View",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

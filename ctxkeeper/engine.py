@@ -4,18 +4,17 @@ import logging
 from collections.abc import Sequence
 from functools import lru_cache
 
-from ctxkeeper import reporting
 from ctxkeeper.config import Config
-from ctxkeeper.correction import Sent
-from ctxkeeper.history.intake import Intake, Work
-from ctxkeeper.layout import Layout
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.policies.instructions import SystemPrompt, Task
 from ctxkeeper.prepared import Call, Prepared
-from ctxkeeper.rewriting import wire
+from ctxkeeper.prompt.layout import Layout
+from ctxkeeper.prompt.ruler import Ruler
+from ctxkeeper.providers.correction import Sent
+from ctxkeeper.rewriting import reporting, wire
+from ctxkeeper.rewriting.intake import Intake, Work
 from ctxkeeper.rewriting.rewriter import Rewriter
 from ctxkeeper.rewriting.summary import Summarizer
-from ctxkeeper.ruler import Ruler
 
 log = logging.getLogger("ctxkeeper")
 

@@ -8,20 +8,20 @@ from typing import Any
 
 from ctxkeeper import recall, telemetry
 from ctxkeeper.calls import Ask, no_model
-from ctxkeeper.config_file import ConfigLike, load_config
+from ctxkeeper.config.loading import ConfigLike, load_config
 from ctxkeeper.engine import Engine
 from ctxkeeper.errors import BudgetError, ConfigError, FactError, RequestError
 from ctxkeeper.facts import Fact, GivenFacts, fact_text
 from ctxkeeper.formats.base import Request
 from ctxkeeper.history.export import export_conversation
-from ctxkeeper.history.intake import Intake
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.prepared import Call, Prepared
-from ctxkeeper.refusals import Mismatch, diagnose
+from ctxkeeper.prompt.view import View
+from ctxkeeper.providers.refusals import Mismatch, diagnose
 from ctxkeeper.report import Report
+from ctxkeeper.rewriting.intake import Intake
 from ctxkeeper.store import open_store
 from ctxkeeper.store.base import Listing
-from ctxkeeper.view import View
 
 
 class Keeper:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ctxkeeper.calls import Ask, no_model
-from ctxkeeper.correction import Sent
 from ctxkeeper.errors import RequestError
 from ctxkeeper.facts import GivenFacts
 from ctxkeeper.formats import format_of
 from ctxkeeper.formats.base import Format, Request
 from ctxkeeper.formats.json import Json
-from ctxkeeper.models import Sourced
+from ctxkeeper.providers.correction import Sent
+from ctxkeeper.providers.models import Sourced
 from ctxkeeper.report import Report
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from ctxkeeper.formats import format_of
 from ctxkeeper.formats.json import Json
-from ctxkeeper.tokens import fitting_length
+from ctxkeeper.prompt.view import View
+from ctxkeeper.providers.tokens import fitting_length
 from ctxkeeper.transcript import Span
-from ctxkeeper.view import View
 
 NAME = "recall"
 PASSAGES = 12

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from ctxkeeper.facts import FactKind
-from ctxkeeper.layout import CutAction
 from ctxkeeper.lazy import cached_property
+from ctxkeeper.prompt.layout import CutAction
 
 Action = Literal["insert", CutAction]
 

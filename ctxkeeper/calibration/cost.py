@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ctxkeeper.calibration.endpoint import Usage
 from ctxkeeper.inspection.pricing import input_dollars
-from ctxkeeper.models import Prices
+from ctxkeeper.providers.models import Prices
 
 PriceList = Callable[[int], Prices | None]  # by the size of the prompt
 

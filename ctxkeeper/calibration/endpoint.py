@@ -15,7 +15,7 @@ from ctxkeeper.errors import ConfigError, CtxKeeperError
 from ctxkeeper.formats import Api, format_of
 from ctxkeeper.formats.json import Json, field
 from ctxkeeper.formats.replies import Ending, ending_of, has_reasoning, reply_text
-from ctxkeeper.refusals import Overflow, diagnose
+from ctxkeeper.providers.refusals import Overflow, diagnose
 
 _RETRIES = 6  # by the SDK, which waits as long as the server asks
 

@@ -12,9 +12,9 @@ from ctxkeeper.errors import ConfigError
 from ctxkeeper.formats import format_of
 from ctxkeeper.formats.meter import Meter
 from ctxkeeper.inspection.files import read_transcript
-from ctxkeeper.media import ImagePricing
+from ctxkeeper.providers.media import ImagePricing
+from ctxkeeper.providers.tokens import Counter
 from ctxkeeper.text import digest
-from ctxkeeper.tokens import Counter
 
 Filler = Callable[[random.Random], Iterator[Exchange]]  # never runs out
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from ctxkeeper.calibration.cost import dollars
 from ctxkeeper.calibration.findings import EFFECTS, Findings, Score, grouped, passes, swept
 from ctxkeeper.calibration.results import UNTOUCHED, WHOLE_CONFIG, Result
-from ctxkeeper.pages import Axis, Html, Series, figures, line_chart, page, section, table, tag
+from ctxkeeper.display.pages import Axis, Html, Series, figures, line_chart, page, section, table, tag
 
 _STYLE = """
 .verdict { font-size: 17px } .warning { color: var(--c4); font-weight: 600 }

@@ -21,9 +21,9 @@ from ctxkeeper.calibration.results import Ledger, Result
 from ctxkeeper.calibration.tasks import TASKS, Task
 from ctxkeeper.errors import ConfigError
 from ctxkeeper.formats import Api
-from ctxkeeper.models import Prices, profile
+from ctxkeeper.providers.models import Prices, profile
+from ctxkeeper.providers.tokens import estimate
 from ctxkeeper.settings import parse_tokens
-from ctxkeeper.tokens import estimate
 
 DEFAULT_CONTEXT = 32_000
 LARGEST_CONTEXT = 10_000_000

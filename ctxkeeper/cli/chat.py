@@ -33,7 +33,7 @@ def chat(
     """Chat with a model in the terminal. Type /help there for the commands."""
     from ctxkeeper.cli.chat_loop import ChatLoop
     from ctxkeeper.cli.connect import connect, reply_limit
-    from ctxkeeper.config_file import load_config
+    from ctxkeeper.config.loading import load_config
     from ctxkeeper.errors import ConfigError
     from ctxkeeper.session import ChatSession
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.console import Console
 
-from ctxkeeper.config_file import without_credentials
+from ctxkeeper.config.loading import without_credentials
 from ctxkeeper.errors import CtxKeeperError, FactError
 from ctxkeeper.inspection.terminal import literal, plain_table, printable, report_view
 from ctxkeeper.report import Report

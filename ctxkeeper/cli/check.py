@@ -16,7 +16,7 @@ def check(
     from rich.console import Console
 
     from ctxkeeper.cli.settings_view import settings_view
-    from ctxkeeper.config_file import load_config
+    from ctxkeeper.config.loading import load_config
 
     config = load_config(file)
     Console(highlight=False).print(settings_view(str(file), config, model or list(config.models)))

@@ -113,7 +113,7 @@ def prune(
 
 
 def _opened(url: str | None, config: Path | None) -> "closing[Store]":
-    from ctxkeeper.config_file import load_config
+    from ctxkeeper.config.loading import load_config
     from ctxkeeper.store import open_store
 
     # A config that is named beats a URL that may only be in the environment.

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ctxkeeper.cli import demo_story
-from ctxkeeper.config_file import load_config
+from ctxkeeper.config.loading import load_config
 from ctxkeeper.inspection.recording import Recording
 from ctxkeeper.inspection.replay import Replay, Step
 from ctxkeeper.inspection.terminal import distance_text, literal, plain_table

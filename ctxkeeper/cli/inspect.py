@@ -54,7 +54,7 @@ def inspect(
     """Replay a saved conversation: where each fact stands with and without ctxkeeper, and the cost."""
     from rich.console import Console
 
-    from ctxkeeper.config_file import load_config
+    from ctxkeeper.config.loading import load_config
     from ctxkeeper.inspection import page, sources, summaries
     from ctxkeeper.inspection.findings import Findings
     from ctxkeeper.inspection.replay import Replay
@@ -101,7 +101,7 @@ def _check_page_path(path: Path) -> None:
 
 def _overridden(config: "Config", window: str | None, **sizes: str | None) -> "Config":
     """The config with the sizes that the command line gives, which also beat those of a model."""
-    from ctxkeeper.config_file import load_config
+    from ctxkeeper.config.loading import load_config
 
     given = {name: size for name, size in sizes.items() if size is not None}
     own = {**dict.fromkeys(given), **({} if window is None else {"context_window": window})}

@@ -49,7 +49,7 @@ def replay(
     """Compare configs on your logs. Exits with 1 if any config misses an expectation."""
     from rich.console import Console
 
-    from ctxkeeper.config_file import load_config
+    from ctxkeeper.config.loading import load_config
     from ctxkeeper.inspection import summaries
     from ctxkeeper.inspection.comparison import Outcome
     from ctxkeeper.inspection.expectations import CostCeiling, Expectations, InReach

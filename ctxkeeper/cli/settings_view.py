@@ -6,12 +6,11 @@ from difflib import get_close_matches
 from pydantic import BaseModel
 from rich.console import Group, RenderableType
 
-from ctxkeeper import limits
-from ctxkeeper.budget import PINNED_SHARE
-from ctxkeeper.config import Config
-from ctxkeeper.config_file import spelt, without_credentials
+from ctxkeeper.config import Config, limits
+from ctxkeeper.config.loading import spelt, without_credentials
 from ctxkeeper.inspection.terminal import literal, plain_table
-from ctxkeeper.models import Sourced
+from ctxkeeper.prompt.budget import PINNED_SHARE
+from ctxkeeper.providers.models import Sourced
 from ctxkeeper.text import shorten
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import TypeVar, cast
 
-from ctxkeeper.config_file import ConfigLike
+from ctxkeeper.config.loading import ConfigLike
 from ctxkeeper.errors import ConfigError
 from ctxkeeper.keeper import Keeper
 from ctxkeeper.policies.base import Policy

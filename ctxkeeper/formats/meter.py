@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ctxkeeper import media
-from ctxkeeper.blocks import split_echoes
 from ctxkeeper.errors import RequestError
 from ctxkeeper.formats.json import TEXT_TYPES, Json, as_text, field
+from ctxkeeper.prompt.blocks import split_echoes
+from ctxkeeper.providers import media
+from ctxkeeper.providers.tokens import Counter
 from ctxkeeper.text import well_formed
-from ctxkeeper.tokens import Counter
 from ctxkeeper.transcript import Part, PartKind
 
 MAX_TEXT_CHARACTERS = 200_000_000

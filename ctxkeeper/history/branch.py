@@ -5,17 +5,17 @@ from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
 from ctxkeeper.capture import Captured
-from ctxkeeper.correction import Sent
 from ctxkeeper.formats.json import Json, as_text, markers
 from ctxkeeper.history.reader import Items, Reader
-from ctxkeeper.layout import Layout
-from ctxkeeper.quoter import Quoter
+from ctxkeeper.prompt.layout import Layout
+from ctxkeeper.prompt.quoter import Quoter
+from ctxkeeper.providers.correction import Sent
 from ctxkeeper.store.base import Opened
 from ctxkeeper.text import digest
 from ctxkeeper.transcript import Message, Transcript
 
 if TYPE_CHECKING:
-    from ctxkeeper.retrieval import Index
+    from ctxkeeper.retrieval.index import Index
 
 _COMPARED_AT_ONCE = 256
 _BYTES_PER_MESSAGE, _BYTES_PER_TOKEN = 1_500, 8

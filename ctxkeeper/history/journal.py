@@ -11,7 +11,7 @@ from functools import partial
 from pydantic import TypeAdapter
 
 from ctxkeeper.faults import Faults
-from ctxkeeper.layout import Layout, Rewrite
+from ctxkeeper.prompt.layout import Layout, Rewrite
 from ctxkeeper.store.base import Record, Shelf
 
 _CODEC = TypeAdapter(Rewrite)

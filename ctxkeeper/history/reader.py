@@ -8,8 +8,8 @@ from ctxkeeper.errors import RequestError
 from ctxkeeper.formats.base import Format, Request
 from ctxkeeper.formats.json import Json, item_digest, plain
 from ctxkeeper.formats.meter import Meter
-from ctxkeeper.models import Profile
-from ctxkeeper.ruler import Opening
+from ctxkeeper.prompt.ruler import Opening
+from ctxkeeper.providers.models import Profile
 from ctxkeeper.text import digest
 from ctxkeeper.transcript import Message
 

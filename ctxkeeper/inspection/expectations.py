@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ctxkeeper.display.words import counted
 from ctxkeeper.errors import ConfigError
 from ctxkeeper.inspection.replay import Replay, Step
 from ctxkeeper.inspection.totals import Totals
-from ctxkeeper.inspection.words import counted
 
 _TURNS = re.compile(r"(.*)@\s*(?:last|(\d{1,9})\s*(-)?\s*(\d{1,9})?)\s*", re.DOTALL | re.IGNORECASE)
 _AMOUNT = re.compile(r"\$?\s*((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)\s*(%|units)?", re.IGNORECASE)

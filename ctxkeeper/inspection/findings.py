@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ctxkeeper.display.words import counted
 from ctxkeeper.formats.json import Json
 from ctxkeeper.inspection.recording import TranscriptError
 from ctxkeeper.inspection.replay import Replay, Step
 from ctxkeeper.inspection.totals import Totals
-from ctxkeeper.inspection.words import counted
 
 
 class Sighting(NamedTuple):

@@ -3,11 +3,11 @@
 import json
 from importlib.resources import files
 
-from ctxkeeper import pages
+from ctxkeeper.display import pages
+from ctxkeeper.display.pages import Html, section, tag
+from ctxkeeper.display.words import percent
 from ctxkeeper.inspection.findings import Findings
 from ctxkeeper.inspection.timeline import Timeline
-from ctxkeeper.inspection.words import percent
-from ctxkeeper.pages import Html, section, tag
 from ctxkeeper.text import well_formed
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ctxkeeper.formats.json import Json
 from ctxkeeper.inspection.wire import Wire
-from ctxkeeper.models import Prices
+from ctxkeeper.providers.models import Prices
 
 # For a model with no list prices, in units of one plain input token.
 READ_UNITS = 0.1

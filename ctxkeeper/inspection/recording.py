@@ -8,8 +8,8 @@ from ctxkeeper.errors import CtxKeeperError, RequestError
 from ctxkeeper.formats import Api, format_of
 from ctxkeeper.formats.json import Json, item_digest, plain
 from ctxkeeper.formats.meter import Meter
-from ctxkeeper.media import ImagePricing
-from ctxkeeper.tokens import Counter
+from ctxkeeper.providers.media import ImagePricing
+from ctxkeeper.providers.tokens import Counter
 
 STORED_NOTE = (
     "A store holds no system prompt or tools, so these are left out. Its pins count from the first turn."

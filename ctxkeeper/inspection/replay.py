@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ctxkeeper import limits
-from ctxkeeper.config import Config
+from ctxkeeper.config import Config, limits
 from ctxkeeper.errors import BudgetError, RequestError
 from ctxkeeper.formats import format_of
 from ctxkeeper.formats.json import Json

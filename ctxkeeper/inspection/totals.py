@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from ctxkeeper.display.words import counted
 from ctxkeeper.formats.json import Json
 from ctxkeeper.inspection.pricing import READ_UNITS, WRITE_UNITS, Charge
 from ctxkeeper.inspection.replay import Step
 from ctxkeeper.inspection.wire import is_within
-from ctxkeeper.inspection.words import counted
 
 MAX_REMARKS = 8
 

@@ -8,8 +8,8 @@ from ctxkeeper.formats import format_of
 from ctxkeeper.formats.json import Json, item_digest, plain
 from ctxkeeper.formats.meter import Meter
 from ctxkeeper.history.reader import MESSAGE_OVERHEAD
-from ctxkeeper.models import profile
-from ctxkeeper.tokens import counter
+from ctxkeeper.providers.models import profile
+from ctxkeeper.providers.tokens import counter
 from ctxkeeper.transcript import Message
 
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from ctxkeeper.blocks import Block
 from ctxkeeper.facts import Fact
+from ctxkeeper.prompt.blocks import Block
+from ctxkeeper.prompt.view import View
 from ctxkeeper.settings import Settings
-from ctxkeeper.view import View
 
 
 class Policy(Settings):

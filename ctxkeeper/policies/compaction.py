@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar
 from pydantic import BeforeValidator, Field
 
 from ctxkeeper.policies.base import Policy
+from ctxkeeper.prompt.view import View
 from ctxkeeper.settings import OnOrOff, Settings, Tokens
-from ctxkeeper.view import View
 
 EARLY = 0.85  # of the budget; past it, a user turn takes the cut that would otherwise fall in a tool loop
 

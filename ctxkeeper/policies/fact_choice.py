@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from itertools import count, filterfalse, islice
 from operator import itemgetter
 
-from ctxkeeper.blocks import Line
 from ctxkeeper.facts import Fact
 from ctxkeeper.lazy import cached_property
-from ctxkeeper.view import View
+from ctxkeeper.prompt.blocks import Line
+from ctxkeeper.prompt.view import View
 
 # How many of each (kind, firm) are kept for one of weight 1. The others come only when they bear on the turn.
 WEIGHTS = {

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
-from ctxkeeper import budget
-from ctxkeeper.blocks import Block
 from ctxkeeper.facts import Fact
 from ctxkeeper.policies.base import Policy
+from ctxkeeper.prompt import budget
+from ctxkeeper.prompt.blocks import Block
+from ctxkeeper.prompt.view import View
 from ctxkeeper.transcript import Span
-from ctxkeeper.view import View
 
 SystemPromptPlace = Literal["auto", "user", "never"]
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal
 
-from ctxkeeper import budget
-from ctxkeeper.blocks import Block, Place
 from ctxkeeper.policies.base import Policy
+from ctxkeeper.prompt import budget
+from ctxkeeper.prompt.blocks import Block, Place
+from ctxkeeper.prompt.view import View
 from ctxkeeper.settings import AutoTokens, Lowercase
-from ctxkeeper.view import View
 
 
 class QuestionDuplication(Policy):

@@ -6,11 +6,11 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from ctxkeeper.blocks import Block
 from ctxkeeper.policies.base import Policy
+from ctxkeeper.prompt.blocks import Block
+from ctxkeeper.prompt.view import View
 from ctxkeeper.settings import AutoTokens, Lowercase, parse_auto_tokens
 from ctxkeeper.transcript import Span, Transcript
-from ctxkeeper.view import View
 
 RECENT_SHARE = 1 / 4  # of Δ*, left to the last exchanges; a recap waits for a turn that has this to spare
 EXCERPT_TOKENS = 120

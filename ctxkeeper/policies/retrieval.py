@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from ctxkeeper.blocks import Block
 from ctxkeeper.policies.base import Policy
+from ctxkeeper.prompt.blocks import Block
+from ctxkeeper.prompt.view import View
 from ctxkeeper.retrieval.choices import Choices
 from ctxkeeper.settings import AutoTokens
-from ctxkeeper.view import View
 
 
 class Retrieval(Policy, Choices):
@@ -25,7 +25,9 @@ class Retrieval(Policy, Choices):
     def propose(self, view: View, room: int) -> Sequence[Block]:
         if view.turn.index is None or not self.claim(view):
             return ()
-        from ctxkeeper.retrieval.recall import recall  # only a long conversation pays for numpy and FAISS
+        from ctxkeeper.policies.passage_choice import (
+            recall,  # only a long conversation pays for numpy and FAISS
+        )
 
         block = recall(view, view.turn.index, room)
         return [block] if block else []

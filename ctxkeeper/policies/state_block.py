@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Annotated, ClassVar
 
-from ctxkeeper.blocks import PINNED_HEADING, Block, Line
 from ctxkeeper.capture import Extractor
 from ctxkeeper.facts import Fact
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.policies.fact_choice import captured_lines
 from ctxkeeper.policies.instructions import SystemPromptPlace
+from ctxkeeper.prompt.blocks import PINNED_HEADING, Block, Line
+from ctxkeeper.prompt.view import View
 from ctxkeeper.settings import AutoTokens, Lowercase, OnOrOff
-from ctxkeeper.view import View
 
 
 class StateBlock(Policy):

@@ -1,1 +1,1 @@
-"""Decides what one request will look like, and writes it."""
+"""The steps that `engine` takes one request through: intake, the rewriter, the report and the wire."""

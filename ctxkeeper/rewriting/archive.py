@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ctxkeeper import blocks
-from ctxkeeper.blocks import Block, Line
-from ctxkeeper.layout import Cut
 from ctxkeeper.policies.recap import Recap
+from ctxkeeper.prompt import blocks
+from ctxkeeper.prompt.blocks import Block, Line
+from ctxkeeper.prompt.layout import Cut
+from ctxkeeper.prompt.view import View
 from ctxkeeper.text import shorten, well_formed
 from ctxkeeper.transcript import Part
-from ctxkeeper.view import View
 
 VERBATIM_TOKENS = 320  # a longer message is abridged unless there is room for all of them whole
 TRAIL_SHARE = 0.15  # kept for what was done, however much the user said

@@ -7,10 +7,10 @@ and only if the newest results are still too large are they clamped.
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 
-from ctxkeeper.layout import Change, Cut, Layout, Stub
 from ctxkeeper.policies.compaction import Compaction
+from ctxkeeper.prompt.layout import Change, Cut, Layout, Stub
+from ctxkeeper.prompt.view import Turn
 from ctxkeeper.rewriting import stubs
-from ctxkeeper.view import Turn
 
 # Shares of the space that the system prompt and tools leave.
 RECORD_SHARE = 0.11  # the record of what was archived

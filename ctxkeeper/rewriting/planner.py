@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ctxkeeper import blocks
-from ctxkeeper.blocks import Block
 from ctxkeeper.errors import CtxKeeperError
 from ctxkeeper.faults import Faults
 from ctxkeeper.policies.base import Policy
-from ctxkeeper.ruler import Ruler
-from ctxkeeper.view import Turn, View
+from ctxkeeper.prompt import blocks
+from ctxkeeper.prompt.blocks import Block
+from ctxkeeper.prompt.ruler import Ruler
+from ctxkeeper.prompt.view import Turn, View
 
 _PLACES = ("front", "before", "after", "system")
 _SLACK = (0, 0, 1 / 32, 1 / 8, 1, 1)  # of Δ*, added round by round so that the layout must settle

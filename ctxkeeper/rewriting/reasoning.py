@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ctxkeeper.layout import Cut
-from ctxkeeper.view import Turn
+from ctxkeeper.prompt.layout import Cut
+from ctxkeeper.prompt.view import Turn
 
 
 def settle(turn: Turn, cut: Cut, *, refused: bool, droppable: bool) -> Cut:

@@ -4,22 +4,22 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ctxkeeper import budget
-from ctxkeeper.blocks import Block
 from ctxkeeper.errors import BudgetError
-from ctxkeeper.history.intake import Work
-from ctxkeeper.layout import Circumstances, Cut, Layout, Rewrite
 from ctxkeeper.lazy import cached_property
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.policies.compaction import Compaction
 from ctxkeeper.policies.recap import Recap
+from ctxkeeper.prompt import budget
+from ctxkeeper.prompt.blocks import Block
+from ctxkeeper.prompt.layout import Circumstances, Cut, Layout, Rewrite
+from ctxkeeper.prompt.view import Turn, View, value_digest
 from ctxkeeper.rewriting import archive, reasoning
 from ctxkeeper.rewriting.cut import Cutter, with_changes
+from ctxkeeper.rewriting.intake import Work
 from ctxkeeper.rewriting.planner import plan
 from ctxkeeper.rewriting.summary import Summarizer
 from ctxkeeper.rewriting.triggers import LOST, reason_to_cut
 from ctxkeeper.text import digest
-from ctxkeeper.view import Turn, View, value_digest
 
 OVER_BUDGET = "the request reached its budget"
 UNSTATED_CHANGE = "a fact changed, and its new value does not fit"

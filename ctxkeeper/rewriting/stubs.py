@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from ctxkeeper.layout import Stub
-from ctxkeeper.tokens import Count, fitting_length
+from ctxkeeper.prompt.layout import Stub
+from ctxkeeper.providers.tokens import Count, fitting_length
 from ctxkeeper.transcript import Part
 
 WORTH_CLEARING = 40  # tokens saved

@@ -6,13 +6,13 @@ from functools import partial
 
 from ctxkeeper.calls import ModelCall
 from ctxkeeper.errors import CtxKeeperError
-from ctxkeeper.history.intake import Work
 from ctxkeeper.policies.compaction import Summarize
+from ctxkeeper.prompt.view import View
+from ctxkeeper.providers.tokens import fitting_length
+from ctxkeeper.rewriting.intake import Work
 from ctxkeeper.store.base import Record
 from ctxkeeper.text import well_formed
-from ctxkeeper.tokens import fitting_length
 from ctxkeeper.transcript import Span
-from ctxkeeper.view import View
 
 TOOL_EXCERPT_TOKENS = 300
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ctxkeeper.history.intake import Work
-from ctxkeeper.layout import Layout
 from ctxkeeper.policies.base import Policy
-from ctxkeeper.view import View, value_digest
+from ctxkeeper.prompt.layout import Layout
+from ctxkeeper.prompt.view import View, value_digest
+from ctxkeeper.rewriting.intake import Work
 
 LOST = "a reply came from a request that is not in the journal"
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ctxkeeper.formats.json import Json, markers, plain
-from ctxkeeper.history.intake import Work
-from ctxkeeper.layout import Layout
+from ctxkeeper.prompt.layout import Layout
+from ctxkeeper.rewriting.intake import Work
 
 
 def render(work: Work, layout: Layout) -> tuple[Json, dict[str, str]]:

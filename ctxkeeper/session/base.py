@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 from ctxkeeper.clients import keeper_of, wrap
-from ctxkeeper.config_file import ConfigLike
+from ctxkeeper.config.loading import ConfigLike
 from ctxkeeper.context import Conversation, conversation, is_bypassed
 from ctxkeeper.driver import in_worker, settled
 from ctxkeeper.errors import ConfigError, RequestError, StoreError

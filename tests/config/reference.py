@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_origin
 
 from ctxkeeper.config import Config
-from ctxkeeper.config_file import section_of, sections, spelt
+from ctxkeeper.config.loading import section_of, sections, spelt
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = ROOT / "ctxkeeper" / "config.schema.json"

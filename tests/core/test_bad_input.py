@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ctxkeeper
-from ctxkeeper import blocks
 from ctxkeeper.formats import base
+from ctxkeeper.prompt import blocks
 from tests.core.app import LEXICAL, TIGHT, App, user
 from tests.support import contract
 from tests.support.provider import request

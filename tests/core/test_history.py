@@ -6,8 +6,8 @@ from itertools import pairwise
 import pytest
 
 import ctxkeeper
-from ctxkeeper import tokens
 from ctxkeeper.history import branches
+from ctxkeeper.providers import tokens
 from tests.core.app import TIGHT, App, prose, tight, user
 from tests.support import contract
 from tests.support.provider import request, resource

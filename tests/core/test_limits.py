@@ -11,9 +11,9 @@ import pytest
 import tiktoken
 
 import ctxkeeper
-from ctxkeeper import tokens
-from ctxkeeper.limits import resolve
-from ctxkeeper.refusals import Mismatch, Overflow, diagnose
+from ctxkeeper.config.limits import resolve
+from ctxkeeper.providers import tokens
+from ctxkeeper.providers.refusals import Mismatch, Overflow, diagnose
 from tests.core.app import LEXICAL, TIGHT, App, prose, user
 from tests.support.provider import request
 

@@ -3,7 +3,7 @@
 import pytest
 
 import ctxkeeper
-from ctxkeeper.question import questions
+from ctxkeeper.prompt.question import questions
 from tests.core.app import TIGHT, App, prose, tight
 
 QUESTION = "Which harbour is mentioned first?"

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxkeeper.policies.retrieval import Retrieval
-from ctxkeeper.retrieval import Retriever, dates, lexical, speakers, splitting
+from ctxkeeper.retrieval import dates, lexical, speakers, splitting
+from ctxkeeper.retrieval.index import Retriever
 from ctxkeeper.transcript import Message, Part, Span, Transcript
 from tests.retrieval.chats import WordEmbedder
 

@@ -9,7 +9,7 @@ import pytest
 from pydantic import TypeAdapter
 
 import ctxkeeper
-from ctxkeeper.layout import Rewrite
+from ctxkeeper.prompt.layout import Rewrite
 from tests.support.provider import DEFAULT_TEXT, MODELS, request
 
 NAME = "acme/42"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ctxkeeper.config import MAX_AUTO_DELTA_STAR, Config
-from ctxkeeper.models import Profile, Sourced, profile
+from ctxkeeper.providers.models import Profile, Sourced, profile
 
 LARGE_WINDOW = 32_768
 DEFAULT_REPLY_TOKENS = 16_000

@@ -5,15 +5,15 @@ from functools import partial
 from typing import Any
 
 from ctxkeeper.config import Config
-from ctxkeeper.history.intake import Work
-from ctxkeeper.layout import Layout, Rewrite
-from ctxkeeper.limits import Limits
-from ctxkeeper.measures import Measures
+from ctxkeeper.config.limits import Limits
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.prepared import Call
+from ctxkeeper.prompt.layout import Layout, Rewrite
+from ctxkeeper.prompt.ruler import Ruler
+from ctxkeeper.prompt.view import View
 from ctxkeeper.report import Edit, Report
-from ctxkeeper.ruler import Ruler
-from ctxkeeper.view import View
+from ctxkeeper.rewriting.intake import Work
+from ctxkeeper.rewriting.measures import Measures
 
 NO_PLACE = "the request ends where its format allows no insertion, so earlier ones were only replayed"
 PROVIDER_COMPACTS = "the provider manages this history's length, so ctxkeeper does not cut it to the budget"

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ctxkeeper.blocks import Block
 from ctxkeeper.facts import Fact, Pins
 from ctxkeeper.lazy import cached_property
+from ctxkeeper.prompt.blocks import Block
+from ctxkeeper.prompt.ruler import Ruler
+from ctxkeeper.prompt.view import View, value_digest
 from ctxkeeper.report import FactStatus, Segment
-from ctxkeeper.ruler import Ruler
-from ctxkeeper.view import View, value_digest
 
 
 @dataclass

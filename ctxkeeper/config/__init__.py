@@ -1,4 +1,4 @@
-"""The settings, as checked values. `config_file` reads them from YAML."""
+"""The settings, as checked values. `loading` reads them from YAML."""
 
 import re
 from collections.abc import Mapping
@@ -7,8 +7,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from ctxkeeper.blocks import entry
-from ctxkeeper.budget import PINNED_SHARE, SHARES
 from ctxkeeper.errors import FactError
 from ctxkeeper.facts import fact_text
 from ctxkeeper.policies.compaction import Compaction
@@ -16,8 +14,10 @@ from ctxkeeper.policies.question_duplication import QuestionDuplication
 from ctxkeeper.policies.recap import Recap
 from ctxkeeper.policies.retrieval import Retrieval
 from ctxkeeper.policies.state_block import StateBlock
+from ctxkeeper.prompt.blocks import entry
+from ctxkeeper.prompt.budget import PINNED_SHARE, SHARES
+from ctxkeeper.providers.tokens import estimate
 from ctxkeeper.settings import AutoTokens, Settings
-from ctxkeeper.tokens import estimate
 
 MAX_AUTO_DELTA_STAR = 16_000
 

@@ -9,9 +9,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ctxkeeper.blocks import Block, Line
-from ctxkeeper.layout import Layout
-from ctxkeeper.tokens import Count
+from ctxkeeper.prompt.blocks import Block, Line
+from ctxkeeper.prompt.layout import Layout
+from ctxkeeper.providers.tokens import Count
 from ctxkeeper.transcript import Message, Span
 
 _JOINED = re.compile(r"[A-Za-z0-9]{2}|\d[.,]\d")

@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from ctxkeeper import blocks
-from ctxkeeper.blocks import Line
-from ctxkeeper.tokens import Count, fitting_length
+from ctxkeeper.prompt import blocks
+from ctxkeeper.prompt.blocks import Line
+from ctxkeeper.providers.tokens import Count, fitting_length
 from ctxkeeper.transcript import Span, Transcript
 
 _REMEMBERED_LINES = 1_024

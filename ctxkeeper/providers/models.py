@@ -9,7 +9,7 @@ from typing import NamedTuple
 from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import ModelInfo, TieredPrices
 
-from ctxkeeper.media import ImagePricing
+from ctxkeeper.providers.media import ImagePricing
 
 ASSUMED_WINDOW = 8_192
 ASSUMED_HOSTED_WINDOW = 32_768

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from ctxkeeper.blocks import Block
+from ctxkeeper.prompt.blocks import Block
 
 CutAction = Literal["sweep", "archive", "clear", "clamp", "strip_reasoning", "drop_reasoning"]
 

@@ -6,14 +6,14 @@ from itertools import groupby, islice, takewhile
 
 import numpy as np
 
-from ctxkeeper.blocks import Block, Line
+from ctxkeeper.prompt.blocks import Block, Line
+from ctxkeeper.prompt.view import View
 from ctxkeeper.retrieval import gate, splitting
 from ctxkeeper.retrieval.corpus import CALL, RESULT, USER
 from ctxkeeper.retrieval.gate import Mask
 from ctxkeeper.retrieval.index import Index
 from ctxkeeper.retrieval.search import Search
 from ctxkeeper.transcript import Span
-from ctxkeeper.view import View
 
 TAG = "recall"
 TOKENS_PER_CANDIDATE = 14

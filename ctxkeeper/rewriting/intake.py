@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from ctxkeeper import tokens
-from ctxkeeper.budget import Room
 from ctxkeeper.config import Config
-from ctxkeeper.correction import Correction
+from ctxkeeper.config.limits import Limits, resolve
 from ctxkeeper.facts import Fact
 from ctxkeeper.faults import Faults
 from ctxkeeper.formats import format_of
@@ -23,17 +21,19 @@ from ctxkeeper.history.conversations import Conversation, Conversations
 from ctxkeeper.history.journal import Journal
 from ctxkeeper.history.reader import Items, Reader
 from ctxkeeper.lazy import cached_property
-from ctxkeeper.limits import Limits, resolve
-from ctxkeeper.models import profile
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.prepared import Call
+from ctxkeeper.prompt.budget import Room
+from ctxkeeper.prompt.view import Turn
+from ctxkeeper.providers import tokens
+from ctxkeeper.providers.correction import Correction
+from ctxkeeper.providers.models import profile
 from ctxkeeper.store.base import Store
 from ctxkeeper.text import digest
 from ctxkeeper.transcript import Transcript
-from ctxkeeper.view import Turn
 
 if TYPE_CHECKING:
-    from ctxkeeper.retrieval import Retriever
+    from ctxkeeper.retrieval.index import Retriever
 
 UNLIMITED = 10**12
 
@@ -184,7 +184,7 @@ class Intake:
     def _retriever(self) -> "Retriever | None":
         if not (settings := self._config.policies.retrieval):
             return None
-        from ctxkeeper.retrieval import Retriever  # numpy and FAISS, which short chats never need
+        from ctxkeeper.retrieval.index import Retriever  # numpy and FAISS, which short chats never need
 
         return Retriever(settings)
 

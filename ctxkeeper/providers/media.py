@@ -6,7 +6,7 @@ import io
 import math
 from dataclasses import dataclass
 
-from ctxkeeper.tokens import Count
+from ctxkeeper.providers.tokens import Count
 
 UNSEEN_IMAGE = (1600, 1200)  # behind a URL or a file id
 UNSEEN_FILE_TOKENS = 3_000

@@ -4,22 +4,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ctxkeeper import blocks, budget
-from ctxkeeper.blocks import Block, Line, Place
-from ctxkeeper.budget import Room
 from ctxkeeper.facts import Fact, Pins
-from ctxkeeper.layout import Cut, Layout
 from ctxkeeper.lazy import cached_property
-from ctxkeeper.models import Profile
-from ctxkeeper.question import Ends, questions
-from ctxkeeper.quoter import Quoter
-from ctxkeeper.ruler import Copies, Opening, Ruler
+from ctxkeeper.prompt import blocks, budget
+from ctxkeeper.prompt.blocks import Block, Line, Place
+from ctxkeeper.prompt.budget import Room
+from ctxkeeper.prompt.layout import Cut, Layout
+from ctxkeeper.prompt.question import Ends, questions
+from ctxkeeper.prompt.quoter import Quoter
+from ctxkeeper.prompt.ruler import Copies, Opening, Ruler
+from ctxkeeper.providers.models import Profile
+from ctxkeeper.providers.tokens import Count, fitting_length
 from ctxkeeper.text import digest
-from ctxkeeper.tokens import Count, fitting_length
 from ctxkeeper.transcript import Message, Span, Transcript
 
 if TYPE_CHECKING:
-    from ctxkeeper.retrieval import Index
+    from ctxkeeper.retrieval.index import Index
 
 BLOCK_OVERHEAD = 5  # the separator before a block, or the frame of a message that holds only it
 FRAME_TOKENS = 56  # the most that a block of ours costs before its first line

@@ -7,8 +7,8 @@ import logging
 import time
 from dataclasses import dataclass
 
-from ctxkeeper.models import Profile, Sourced
-from ctxkeeper.refusals import Overflow
+from ctxkeeper.providers.models import Profile, Sourced
+from ctxkeeper.providers.refusals import Overflow
 from ctxkeeper.text import digest
 
 log = logging.getLogger("ctxkeeper")

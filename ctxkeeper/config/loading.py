@@ -11,9 +11,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from ctxkeeper.config import Config, SettingError
+from ctxkeeper.config.yaml_source import KeyPath, Source, read_yaml
 from ctxkeeper.errors import ConfigError
 from ctxkeeper.text import shorten
-from ctxkeeper.yaml_source import KeyPath, Source, read_yaml
 
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 

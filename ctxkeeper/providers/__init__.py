@@ -1,0 +1,1 @@
+"""What is known of a provider's model: its limits, how it counts, and what its responses teach."""
