@@ -6,7 +6,7 @@ python -m benchmarks.ablation DATA [--vectors FILE]
 from unittest.mock import patch
 
 from benchmarks import embedding, evidence
-from ctxkeeper.retrieval import gate, ranking, search
+from ctxkeeper.retrieval import gate, search, signals
 
 SIGNALS = {
     "sentence vectors": ("best_sentence",),
@@ -28,8 +28,8 @@ def patched(method, *patches):
     return build
 
 
-def without(*signals):
-    return patch.dict(ranking.WEIGHTS, dict.fromkeys(signals, (0, 0)))
+def without(*names):
+    return patch.dict(signals.WEIGHTS, dict.fromkeys(names, (0, 0)))
 
 
 def main():
@@ -40,11 +40,11 @@ def main():
     methods = {
         "Everything": whole,
         "No embedder": evidence.ctxkeeper({"retrieval": {"embedder": False}}),
-        "No word matching": patched(whole, patch.object(ranking, "MAX_TERMS", 0)),
+        "No word matching": patched(whole, patch.object(signals, "MAX_TERMS", 0)),
         "No neighbours": patched(
-            whole, without("answers_match", "topic_around"), patch.dict(ranking.LENT, clear=True)
+            whole, without("answers_match", "topic_around"), patch.dict(signals.LENT, clear=True)
         ),
-        **{f"No {name}": patched(whole, without(*signals)) for name, signals in SIGNALS.items()},
+        **{f"No {group}": patched(whole, without(*names)) for group, names in SIGNALS.items()},
         "No second hop": patched(whole, patch.object(search, "HOP_WEIGHT", 0)),
         "No gate": patched(whole, always),
         "No fact capture": evidence.ctxkeeper(policies | {"state_block": {"capture": False}}),

@@ -12,9 +12,11 @@ from ctxkeeper.prompt.layout import Layout
 from ctxkeeper.prompt.ruler import Ruler
 from ctxkeeper.providers.correction import Sent
 from ctxkeeper.rewriting import reporting, wire
-from ctxkeeper.rewriting.intake import Intake, Work
+from ctxkeeper.rewriting.intake import Intake
 from ctxkeeper.rewriting.rewriter import Rewriter
+from ctxkeeper.rewriting.sizing import Sizing
 from ctxkeeper.rewriting.summary import Summarizer
+from ctxkeeper.rewriting.work import Work
 
 log = logging.getLogger("ctxkeeper")
 
@@ -35,9 +37,12 @@ _LOST_JOURNAL = (
 
 
 class Engine:
-    def __init__(self, config: Config, intake: Intake, extra_policies: Sequence[Policy]) -> None:
+    def __init__(
+        self, config: Config, intake: Intake, sizing: Sizing, extra_policies: Sequence[Policy]
+    ) -> None:
         self._config = config
         self._intake = intake
+        self._sizing = sizing
         self._policies = _by_priority(config, extra_policies)
         self._warn_once = lru_cache(maxsize=1_024)(log.warning)
         self._losses = 0
@@ -63,7 +68,7 @@ class Engine:
             return Prepared(request, headers, report, call, sent)
 
     def untouched(self, call: Call, note: str) -> Prepared:
-        report = reporting.passed_through(call, self._intake.limits(call), self._config, note)
+        report = reporting.passed_through(call, self._sizing.limits(call), self._config, note)
         return Prepared(dict(call.request), {}, report, call)
 
     def _layout(self, work: Work) -> Layout:
@@ -92,7 +97,7 @@ class Engine:
         if not (compaction and compaction.summarize):
             return None
         model = compaction.summarize.model or call.model
-        limits = self._intake.limits(Call({"model": model}, call.api, endpoint=call.endpoint))
+        limits = self._sizing.limits(Call({"model": model}, call.api, endpoint=call.endpoint))
         return Summarizer(
             compaction.summarize, model, work.turn.room.own(limits.max_prompt_tokens.tokens), work
         )

@@ -13,6 +13,7 @@ from ctxkeeper.engine import Engine
 from ctxkeeper.errors import BudgetError, ConfigError, FactError, RequestError
 from ctxkeeper.facts import Fact, GivenFacts, fact_text
 from ctxkeeper.formats.base import Request
+from ctxkeeper.history.conversations import Conversations
 from ctxkeeper.history.export import export_conversation
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.prepared import Call, Prepared
@@ -20,6 +21,7 @@ from ctxkeeper.prompt.view import View
 from ctxkeeper.providers.refusals import Mismatch, diagnose
 from ctxkeeper.report import Report
 from ctxkeeper.rewriting.intake import Intake
+from ctxkeeper.rewriting.sizing import Sizing
 from ctxkeeper.store import open_store
 from ctxkeeper.store.base import Listing
 
@@ -41,8 +43,10 @@ class Keeper:
             )
         self.config = load_config(config)
         self.store = open_store(self.config.store)
-        self._intake = Intake(self.config, self.store, policies)
-        self._engine = Engine(self.config, self._intake, policies)
+        self._conversations = Conversations(self.store)
+        self._sizing = Sizing(self.config)
+        self._intake = Intake(self.config, self._conversations, self._sizing, policies)
+        self._engine = Engine(self.config, self._intake, self._sizing, policies)
         self._on_report = on_report
 
     def prepare(
@@ -81,7 +85,7 @@ class Keeper:
         call, sent = prepared.call, prepared.sent
         reported = call.format.prompt_tokens(response)
         if reported and sent and sent.reported is None:
-            self._intake.correction(call.endpoint, call.model).observe(sent, reported)
+            self._sizing.correction(call).observe(sent, reported)
 
     def recover(self, prepared: Prepared, error_body: object) -> Prepared | None:
         """The one corrected retry after a context-overflow or thinking-mismatch refusal; else None."""
@@ -89,7 +93,7 @@ class Keeper:
         refusal = diagnose(error_body)
         if not (refusal and sent) or call.refusal or call.is_preview or self.config.report_only:
             return None
-        correction = self._intake.correction(call.endpoint, call.model)
+        correction = self._sizing.correction(call)
         if isinstance(refusal, Mismatch):
             correction.binds_reasoning = True
             retry = replace(call, refusal="the provider refused a thinking block")
@@ -124,18 +128,18 @@ class Keeper:
     def pin(self, conversation: str, key: str, value: object) -> None:
         """Keep a fact within Δ* from now on. The same key again replaces the value."""
         text = fact_text(key, value)
-        self._intake.conversations.change(conversation, lambda pins: pins.pin(key, text))
+        self._conversations.change(conversation, lambda pins: pins.pin(key, text))
 
     def forget(self, conversation: str, key: str) -> None:
         """Take a pinned or captured fact out of our insertions, and never restate or recall it again."""
         facts = {fact.key: fact.text for fact in self.facts(conversation)}
         if key not in facts:
             raise FactError(f"This conversation has no fact {key!r}. facts() lists the keys that it has.")
-        self._intake.conversations.change(conversation, lambda pins: pins.forget(key, facts[key]))
+        self._conversations.change(conversation, lambda pins: pins.forget(key, facts[key]))
 
     def facts(self, conversation: str) -> list[Fact]:
         """The pinned facts, then those captured from the user's words, oldest first."""
-        pins = self._intake.conversations.pins(conversation)
+        pins = self._conversations.pins(conversation)
         captured = self._intake.captured(conversation)
         return [
             *pins.current(self.config.facts),
@@ -144,7 +148,7 @@ class Keeper:
 
     def delete(self, conversation: str) -> bool:
         """Remove a conversation and every copy derived from it. False if there was none."""
-        return self._intake.conversations.delete(conversation)
+        return self._conversations.delete(conversation)
 
     def conversations(self) -> list[Listing]:
         """The named conversations in the store."""
@@ -156,7 +160,7 @@ class Keeper:
 
     def prune(self, older_than: timedelta) -> int:
         """Delete what has not been used for that long. Returns how many named conversations went."""
-        return self._intake.conversations.prune(older_than)
+        return self._conversations.prune(older_than)
 
     def _prepare(self, call: Call) -> Prepared:
         started = time.time_ns()

@@ -10,10 +10,8 @@ from pathlib import Path
 from ctxkeeper.calibration.tasks import Exchange
 from ctxkeeper.errors import ConfigError
 from ctxkeeper.formats import format_of
-from ctxkeeper.formats.meter import Meter
+from ctxkeeper.formats.meter import SHAPE_ONLY
 from ctxkeeper.inspection.files import read_transcript
-from ctxkeeper.providers.media import ImagePricing
-from ctxkeeper.providers.tokens import Counter
 from ctxkeeper.text import digest
 
 Filler = Callable[[random.Random], Iterator[Exchange]]  # never runs out
@@ -36,11 +34,10 @@ def small_talk(rng: random.Random) -> Iterator[Exchange]:
 
 def _spoken(path: str | Path) -> Iterator[tuple[str, str]]:
     """The role and text of what was said in a file, without system prompts, reasoning or media."""
-    meter = Meter(Counter("characters", len, margin=0), ImagePricing(32, 2_500))
     for recording in read_transcript(path):
         for snapshot, _ in recording.ends[-1:]:
             for item in snapshot.items:
-                message = format_of(recording.api).read(item, meter)
+                message = format_of(recording.api).read(item, SHAPE_ONLY)
                 for part in message.parts:
                     if message.role != "system" and part.kind in ("text", "result") and part.text.strip():
                         yield message.role, part.text

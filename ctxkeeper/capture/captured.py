@@ -138,13 +138,9 @@ def _merged(recognised: list[_Said], extracted: list[_Said]) -> list[_Said]:
     """Both in the order said. Where one holds the other's words, the longer stands for both."""
     merged: list[_Said] = []
     for said in sorted([*extracted, *recognised], key=lambda said: (said.span[:3], -said.span.end)):
-        if merged and _holds(merged[-1].span, said.span) and not said.replaces:
+        if merged and merged[-1].span.holds(said.span) and not said.replaces:
             last = merged[-1]
             merged[-1] = last._replace(fact=replace(last.fact, firm=last.fact.firm or said.fact.firm))
         else:
             merged.append(said)
     return merged
-
-
-def _holds(earlier: Span, later: Span) -> bool:
-    return earlier[:2] == later[:2] and later.end <= earlier.end

@@ -7,8 +7,8 @@ from typing import Any
 from ctxkeeper.errors import RequestError
 from ctxkeeper.formats.json import TEXT_TYPES, Json, as_text, field
 from ctxkeeper.prompt.blocks import split_echoes
-from ctxkeeper.providers import media
-from ctxkeeper.providers.tokens import Counter
+from ctxkeeper.providers import media, tokens
+from ctxkeeper.providers.models import Profile
 from ctxkeeper.text import well_formed
 from ctxkeeper.transcript import Part, PartKind
 
@@ -23,8 +23,12 @@ _UNSEEN_MEDIA = ("document_url", "video_url", "input_video_reference")
 
 @dataclass(frozen=True, slots=True)
 class Meter:
-    counter: Counter
+    counter: tokens.Counter
     images: media.ImagePricing
+
+    @classmethod
+    def of(cls, profile: Profile) -> "Meter":
+        return cls(tokens.counter(profile.encoding), profile.images)
 
     def count(self, text: str) -> int:
         if len(text) > MAX_TEXT_CHARACTERS:
@@ -133,6 +137,10 @@ class Meter:
         if kind == "input_audio":
             return media.audio_tokens(field(block, "input_audio", "data") or block.get("data"))
         return media.UNSEEN_FILE_TOKENS if kind in _UNSEEN_MEDIA else None
+
+
+SHAPE_ONLY = Meter(tokens.Counter("characters", len, margin=0), media.ImagePricing(32, 2_500))
+"""For reading messages whose sizes do not matter."""
 
 
 def _enclosed(block: Json) -> object:

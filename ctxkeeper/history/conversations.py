@@ -1,14 +1,18 @@
 """Each conversation's pins and records, as the store has them or, when it is down, as last seen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
 from ctxkeeper.errors import RequestError
 from ctxkeeper.facts import GivenFacts, Pins, fact_texts
 from ctxkeeper.faults import Faults
+from ctxkeeper.history import seen
+from ctxkeeper.history.branch import Branch, Scope
 from ctxkeeper.history.branches import Branches
+from ctxkeeper.history.reader import Items
 from ctxkeeper.store.base import UNNAMED, Opened, Shelf, Store
 
 _ABSENT = Opened("<absent>", "")
@@ -21,11 +25,19 @@ class Conversation:
     pins: Pins
     shelf: Shelf | None  # None if the store does not have it, or has never been reached
 
+    def save_messages(self, branch: Branch, faults: Faults) -> None:
+        if self.name and self.shelf:
+            faults.attempt("store", partial(seen.save, self.shelf, branch))
+
+    def restore_messages(self, items: Items, faults: Faults, branch: Branch) -> None:
+        if self.name and self.shelf:
+            faults.attempt("store", partial(seen.restore, self.shelf, items, branch))
+
 
 @dataclass(frozen=True, slots=True)
 class Conversations:
     store: Store
-    branches: Branches
+    branches: Branches = field(default_factory=Branches)
 
     def open(
         self, name: str | None, facts: GivenFacts | None, faults: Faults, *, save: bool, create: bool = False
@@ -47,6 +59,16 @@ class Conversations:
         return Conversation(
             name, opened, pins, None if opened.token == _ABSENT.token else Shelf(self.store, opened.token)
         )
+
+    def branch(
+        self, conversation: Conversation, items: Items, faults: Faults
+    ) -> AbstractContextManager[Branch]:
+        """The locked branch that holds a request's history."""
+        scope, restore = (
+            Scope(conversation.name, items.reader),
+            partial(conversation.restore_messages, items, faults),
+        )
+        return self.branches.checkout(scope, conversation.opened, items, restore)
 
     def pins(self, name: str) -> Pins:
         return Pins.load(self._reach(checked_name(name), create=False).pins)

@@ -87,7 +87,7 @@ class Items:
     def __init__(self, reader: Reader, raw: list[Any]) -> None:
         self.raw = raw
         self.opening = reader.format.opening_length(raw)
-        self._reader = reader
+        self.reader = reader
         self._copies: dict[int, tuple[Json, bytes]] = {}
 
     def __len__(self) -> int:
@@ -101,10 +101,10 @@ class Items:
 
     def message(self, index: int) -> Message:
         item, key = self.copy(index)
-        return _located(self._name(index), lambda: self._reader.message(item, key))
+        return _located(self._name(index), lambda: self.reader.message(item, key))
 
     def _name(self, index: int) -> str:
-        return f"{self._reader.format.history_key}[{index}]"
+        return f"{self.reader.format.history_key}[{index}]"
 
 
 def _copied(raw: object) -> tuple[Json, bytes]:

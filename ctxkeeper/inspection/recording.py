@@ -7,16 +7,13 @@ from typing import Any
 from ctxkeeper.errors import CtxKeeperError, RequestError
 from ctxkeeper.formats import Api, format_of
 from ctxkeeper.formats.json import Json, item_digest, plain
-from ctxkeeper.formats.meter import Meter
-from ctxkeeper.providers.media import ImagePricing
-from ctxkeeper.providers.tokens import Counter
+from ctxkeeper.formats.meter import SHAPE_ONLY
 
 STORED_NOTE = (
     "A store holds no system prompt or tools, so these are left out. Its pins count from the first turn."
 )
 
 _OVERLAP = 3  # messages; fewer in common, such as a greeting and its stock reply, may be chance
-_SHAPE_ONLY = Meter(Counter("characters", len, margin=0), ImagePricing(32, 2_500))
 _BLOCKS: dict[Api, tuple[str, ...]] = {
     "responses": ("input_text", "output_text", "input_image", "input_file"),
     "messages": ("tool_use", "tool_result", "server_tool_use", "thinking", "redacted_thinking", "document"),
@@ -117,7 +114,7 @@ def _request_ends(snapshot: Snapshot, start: int, api: Api) -> Iterator[int]:
     read, is_waiting = format_of(api).read, False
     for position in range(max(0, start - 1), len(snapshot.items)):
         try:
-            message = read(plain(snapshot.items[position]), _SHAPE_ONLY)
+            message = read(plain(snapshot.items[position]), SHAPE_ONLY)
         except RequestError as error:
             raise TranscriptError(f"{snapshot.place_of(position)}: this message {error}.") from None
         if message.role == "assistant" and is_waiting and position > start:

@@ -9,7 +9,6 @@ from ctxkeeper.formats.json import Json, item_digest, plain
 from ctxkeeper.formats.meter import Meter
 from ctxkeeper.history.reader import MESSAGE_OVERHEAD
 from ctxkeeper.providers.models import profile
-from ctxkeeper.providers.tokens import counter
 from ctxkeeper.transcript import Message
 
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
@@ -21,7 +20,7 @@ class Wire:
     def __init__(self, api: str, model: str) -> None:
         self.profile = profile(model)
         self._format = format_of(api)
-        self._meter = Meter(counter(self.profile.encoding), self.profile.images)
+        self._meter = Meter.of(self.profile)
         self._system_is_last = api == "responses" and self.profile.instructions_last
 
     def history_size(self, request: Json) -> int:

@@ -5,13 +5,12 @@ turn, since every change to it is paid for, and the rest to the facts that bear 
 """
 
 import heapq
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count, filterfalse, islice
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from ctxkeeper.facts import Fact
 from ctxkeeper.lazy import cached_property
@@ -36,27 +35,21 @@ MIN_DETAIL_SIMILARITY = 0.6  # beside the code that was asked for, a small model
 BELOW_BEST = 0.15  # a fact much further from the turn than the closest one only distracts
 SAME_SUBJECT = 0.5  # the share of the shorter statement's words that the other has too
 
-_WORD = re.compile(r"\b(?!(?:always|never|please|from|with|that|your|want|like|also)\b)[^\W\d_]{4,}")
-
 
 @dataclass
 class _Choice:
     wanted: list[Fact]  # the most important first
     others: Sequence[Fact] = ()  # not wanted, but one may revise a fact that is
-    _revisions: dict[Fact, Fact] = field(default_factory=dict)
 
     @cached_property
-    def _words(self) -> dict[Fact, frozenset[str]]:
-        newest_first = sorted({*self.wanted, *self.others}, key=lambda fact: fact.span or (), reverse=True)
-        return {fact: frozenset(_WORD.findall(fact.text.lower())) for fact in newest_first}
+    def _newest_first(self) -> list[Fact]:
+        return sorted([*self.wanted, *self.others], key=attrgetter("span"), reverse=True)
 
     def newest_revision(self, fact: Fact) -> Fact:
         """The last statement that looks to be about the same thing, which may be this one."""
-        if fact not in self._revisions:
-            words = self._words[fact]
-            alike = (other for other, theirs in self._words.items() if _are_alike(words, theirs))
-            self._revisions[fact] = next(alike, fact)
-        return self._revisions[fact]
+        words = fact.subject_words
+        sharing = (other for other in self._newest_first if not words.isdisjoint(other.subject_words))
+        return next((other for other in sharing if _are_alike(words, other.subject_words)), fact)
 
 
 def captured_lines(view: View, share: int, room: int) -> list[Line]:
@@ -81,9 +74,9 @@ def captured_lines(view: View, share: int, room: int) -> list[Line]:
 def _choose(view: View, share: int) -> _Choice:
     facts = view.turn.captured
     if len(facts) * SHORTEST_LINE <= share:
-        sizes = {fact: view.state(fact).tokens for fact in _remembered(view, reversed(facts))}
-        possible = [fact for fact, tokens in sizes.items() if tokens <= share]
-        if sum(map(sizes.__getitem__, possible)) <= share:
+        sized = [(fact, view.state(fact).tokens) for fact in _remembered(view, reversed(facts))]
+        if sum(tokens for _, tokens in sized if tokens <= share) <= share:
+            possible = (fact for fact, tokens in sized if tokens <= share)
             return _Choice(sorted(possible, key=lambda fact: -WEIGHTS.get((fact.kind, fact.firm), 0)))
     steady = _leading(view, _by_importance(facts), int(share * STEADY_SHARE))
     related = _related(view, facts)
@@ -145,5 +138,4 @@ def _bar(fact: Fact) -> float:
 
 
 def _are_alike(words: frozenset[str], others: frozenset[str]) -> bool:
-    shared = len(words & others)
-    return shared > 0 and shared >= SAME_SUBJECT * min(len(words), len(others))
+    return len(words & others) >= SAME_SUBJECT * min(len(words), len(others))

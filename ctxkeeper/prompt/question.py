@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 MAX_CHARACTERS = 600
+QUERY_CHARACTERS = 2_000
 
 _ASKS = re.compile(
     r"(?<!\s[?？؟])[?？؟](?=[\"'”’)*]{0,2}(?:\s|$)|[^\x00-\x7f])|^\W{0,4}(?:question|task|query)\W{0,3}:",
@@ -37,6 +38,15 @@ def questions(text: str) -> Ends:
     if not first or not last:
         return Ends("", "")
     return Ends(_opening_question(first[0]), _closing_question(last[-3:]))
+
+
+def query_of(text: str) -> str:
+    """What a message is about: all of a short one, or the question of a long one."""
+    whole = text.strip()
+    if len(whole) <= QUERY_CHARACTERS:
+        return whole
+    half = QUERY_CHARACTERS // 2
+    return " ".join(dict.fromkeys(filter(None, questions(text)))) or f"{whole[:half]} {whole[-half:]}"
 
 
 def _opening_question(line: str) -> str:

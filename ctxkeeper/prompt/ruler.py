@@ -46,16 +46,7 @@ class Copies:
 
     def distance(self, span: Span) -> int | None:
         quotes = self.quotes.get(span.message)
-        if not quotes:
-            return None
-        return min(
-            (
-                far
-                for quote, far in quotes
-                if quote.start <= span.start and span.end <= quote.end and quote.part == span.part
-            ),
-            default=None,
-        )
+        return min((far for quote, far in quotes if quote.holds(span)), default=None) if quotes else None
 
 
 class Ruler:

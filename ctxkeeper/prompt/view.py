@@ -1,119 +1,20 @@
 """What a policy sees of one turn. Every size here is in our own tokens."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
-from ctxkeeper.facts import Fact, Pins
+from ctxkeeper.facts import Fact
 from ctxkeeper.lazy import cached_property
 from ctxkeeper.prompt import blocks, budget
 from ctxkeeper.prompt.blocks import Block, Line, Place
-from ctxkeeper.prompt.budget import Room
-from ctxkeeper.prompt.layout import Cut, Layout
-from ctxkeeper.prompt.question import Ends, questions
-from ctxkeeper.prompt.quoter import Quoter
-from ctxkeeper.prompt.ruler import Copies, Opening, Ruler
-from ctxkeeper.providers.models import Profile
-from ctxkeeper.providers.tokens import Count, fitting_length
+from ctxkeeper.prompt.ruler import Copies, Ruler
+from ctxkeeper.prompt.turn import Turn
+from ctxkeeper.providers.tokens import fitting_length
 from ctxkeeper.text import digest
-from ctxkeeper.transcript import Message, Span, Transcript
-
-if TYPE_CHECKING:
-    from ctxkeeper.retrieval.index import Index
+from ctxkeeper.transcript import Span
 
 BLOCK_OVERHEAD = 5  # the separator before a block, or the frame of a message that holds only it
-FRAME_TOKENS = 56  # the most that a block of ours costs before its first line
 LABEL_TOKENS = 14
-QUERY_CHARACTERS = 2_000
 DISTINCTIVE_WORDS = 4  # a shorter value can turn up in the history by chance
-
-
-@dataclass(frozen=True)
-class Turn:
-    """What holds for one request, however it is laid out."""
-
-    transcript: Transcript
-    anchor: int  # the position of the newest user message or tool result
-    offset: int  # how many early messages the app has stopped sending
-    opening: Opening
-    room: Room
-    profile: Profile
-    quoter: Quoter
-    pins: Pins
-    pinned: tuple[Fact, ...]
-    captured: Sequence[Fact]  # oldest first; forgotten ones are still among them
-    index: "Index | None"  # None until the history is long enough to search
-    takes_insertion: bool
-    notes: dict[str, Any] = field(default_factory=dict)  # what a policy works out once for all layouts
-
-    @property
-    def count(self) -> Count:
-        return self.quoter.count
-
-    @cached_property
-    def newest(self) -> Message:
-        return self.transcript.messages[self.anchor]
-
-    @property
-    def is_user_turn(self) -> bool:
-        return self.newest.role == "user" or self.newest.has("text")
-
-    @cached_property
-    def unanswered_from(self) -> int:
-        """The position after the last reply that precedes the newest input."""
-        messages = self.transcript.messages
-        return next((at + 1 for at in reversed(range(self.anchor)) if messages[at].role == "assistant"), 0)
-
-    @cached_property
-    def trailing(self) -> int:
-        """The tokens of the app's that the model reads after the newest input."""
-        return self.transcript.tokens - self.transcript.starts[self.anchor + 1] + self.opening.trailing
-
-    @cached_property
-    def pinned_tokens(self) -> int:
-        """The most that a block of all pinned facts takes."""
-        lines = (self.quoter.line(f"{fact.key}: {fact.text}", "app", None) for fact in self.pinned)
-        return sum(line.tokens for line in lines) + FRAME_TOKENS * bool(self.pinned)
-
-    @cached_property
-    def reach(self) -> int:
-        """Δ*; or, when the app's trailing text leaves no room within it, the nearest that can be had."""
-        delta_star = self.room.delta_star
-        is_crowded = (
-            self.trailing > delta_star // 2 and self.trailing + self.pinned_tokens + FRAME_TOKENS > delta_star
-        )
-        return self.trailing + delta_star // 2 if is_crowded else delta_star
-
-    @cached_property
-    def questions(self) -> Ends:
-        return questions(self.newest.user_text)
-
-    @cached_property
-    def query(self) -> str:
-        """What the newest message is about: all of a short one, or the question of a long one."""
-        text = self.newest.user_text.strip()
-        if len(text) <= QUERY_CHARACTERS:
-            return text
-        half = QUERY_CHARACTERS // 2
-        return " ".join(dict.fromkeys(filter(None, self.questions))) or f"{text[:half]} {text[-half:]}"
-
-    @cached_property
-    def side(self) -> Place:
-        """Our text leaves the user's words last, unless they would push it out of Δ* or imitate it."""
-        needed = max(self.room.delta_star * (1 - budget.LONG_MESSAGE), self.pinned_tokens)
-        is_long = self.trailing + self.newest.tokens + needed > self.reach
-        return "after" if is_long or self.newest.role != "user" or self.newest.has("echo") else "before"
-
-    @cached_property
-    def untouched(self) -> Layout:
-        """The layout of the request as the app sent it."""
-        return Layout.after(Cut(start=self.offset))
-
-    def ruler(self, layout: Layout) -> Ruler:
-        transcript = self.transcript
-        return Ruler(
-            transcript.messages, transcript.starts, transcript.floor, self.opening, layout, self.count
-        )
 
 
 class View:
@@ -130,27 +31,23 @@ class View:
         self._reach = turn.reach
         self.spare = turn.reach - turn.trailing - turn.newest.tokens * (turn.side == "before")
         """The part of Δ* that no policy has taken on this turn."""
-        self._accepted = Copies()
+        self._lead = ruler.layout.cut.lead
+        self._accepted_facts: dict[str, tuple[str, int]] = {}
         self.near_from = ruler.first_within(self._reach - pushed)
         """Earlier messages are beyond Δ*, later ones are within it, and this one may straddle it."""
 
     def is_near(self, span: Span) -> bool:
         """Whether these words, or a copy, will be within Δ* in the request that leaves."""
-        position, layout = span.message, self.ruler.layout
-        if self.is_wholly_far(position):
-            return False
-        if position > self.near_from and span[:2] not in layout.stubbed:
+        position = span.message
+        if (position >= self.near_from or position == self._lead) and self._is_original_near(span):
             return True
-        if position == self.turn.anchor and self.turn.side == "before":
-            return True
-        if position in (self.near_from, layout.cut.lead) and self._within(self.ruler.distance(span)):
-            return True
-        return self._within(self._copies.distance(span)) or self._within(self._accepted.distance(span))
+        return position in self._near_quotes and any(
+            quote.holds(span) for quote in self._near_quotes[position]
+        )
 
     def is_wholly_far(self, position: int) -> bool:
         """A quick test that no word of that message will be within Δ*, itself or as a copy."""
-        is_quoted = position in self._copies.quotes or position in self._accepted.quotes
-        return position < self.near_from and not is_quoted and position != self.ruler.layout.cut.lead
+        return position < self.near_from and position != self._lead and position not in self._near_quotes
 
     def holds(self, fact: Fact) -> bool:
         """Whether the fact's current value will be within Δ*, and be the newest value of its key."""
@@ -158,7 +55,7 @@ class View:
             return self.is_near(fact.span)
         if fact.kind == "pinned" and self.turn.newest.has("echo"):
             return False  # an imitation of our state block must not get the last word
-        stated = self._accepted.facts.get(fact.key) or self._copies.facts.get(fact.key)
+        stated = self._accepted_facts.get(fact.key) or self._copies.facts.get(fact.key)
         if stated and stated[0] == value_digest(fact) and self._within(stated[1]):
             return True
         # The user's own words will do, but not against an older value that carries the app's authority.
@@ -238,7 +135,10 @@ class View:
         if block.place != "front":
             self.spare -= block.tokens
             for line in block.lines:
-                self._accepted.add(line, -self._pushed)
+                if line.span:
+                    self._near_quotes.setdefault(line.span.message, []).append(line.span)
+                if line.fact:
+                    self._accepted_facts[line.fact[0]] = line.fact[1], -self._pushed
 
     @staticmethod
     def sought(fact: Fact) -> str:
@@ -251,6 +151,23 @@ class View:
     @cached_property
     def _copies(self) -> Copies:
         return self.ruler.copies(within=self._reach)
+
+    @cached_property
+    def _near_quotes(self) -> dict[int, list[Span]]:
+        """By the position of the message that they quote."""
+        near: dict[int, list[Span]] = {}
+        for position, quotes in self._copies.quotes.items():
+            for span, distance in quotes:
+                if distance + self._pushed <= self._reach:
+                    near.setdefault(position, []).append(span)
+        return near
+
+    def _is_original_near(self, span: Span) -> bool:
+        position = span.message
+        if position > self.near_from:
+            return (position, span.part) not in self.ruler.layout.stubbed
+        is_last = position == self.turn.anchor and self.turn.side == "before"
+        return is_last or self._within(self.ruler.distance(span))
 
     def _within(self, distance: int | None) -> bool:
         return distance is not None and distance + self._pushed <= self._reach

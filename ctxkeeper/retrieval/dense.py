@@ -1,9 +1,10 @@
 """One branch's vectors: made in the background, saved to its shelf, and searched with FAISS."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
 import faiss
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from ctxkeeper.errors import StoreError
 from ctxkeeper.retrieval.models import TURN_PATIENCE, Embedding, Floats, Model, unit
 from ctxkeeper.retrieval.passages import Passage
-from ctxkeeper.retrieval.worker import Worker
+from ctxkeeper.retrieval.retriever import Retriever
 from ctxkeeper.store.base import Record, Shelf
 from ctxkeeper.text import digest
 
@@ -25,18 +26,38 @@ _CHUNK = 512  # passages in one read of the shelf, or one addition to FAISS
 class Similarities(NamedTuple):
     """A query's cosine with each embedded passage."""
 
+    query: Floats
     cosines: Floats
     mean: float
     spread: float
+
+    def standard(self, cosines: Floats) -> Floats:
+        return (cosines - self.mean) / max(self.spread, 1e-3)
+
+
+class Pieces(NamedTuple):
+    """The unit vectors of some embedded passages' pieces, and where each passage's begin."""
+
+    vectors: Floats
+    starts: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, passages: Sequence[Passage]) -> "Pieces":
+        codes = _codes(passages)
+        starts = np.fromiter(accumulate(map(len, codes), initial=0), np.intp, len(codes))
+        return cls(unit(np.concatenate(codes, dtype=np.float32), in_place=True), starts)
+
+    def closest(self, vector: Floats) -> Floats:
+        """For each passage, the cosine of its piece that is most like the vector."""
+        return np.maximum.reduceat(np.vecdot(self.vectors, vector), self.starts)
 
 
 class Vectors:
     """The worker only fills in `Passage.codes`. FAISS is touched by the turn alone, so it needs no lock."""
 
-    def __init__(
-        self, embedder: Model[Embedding], worker: Worker, shelf: Shelf | None, patience: float
-    ) -> None:
-        self._embedder, self._worker, self._shelf, self._patience = embedder, worker, shelf, patience
+    def __init__(self, retriever: Retriever, embedder: Model[Embedding], shelf: Shelf | None) -> None:
+        self._retriever, self._embedder, self._shelf = retriever, embedder, shelf
+        self._worker = retriever.worker
         self._unread: deque[Passage] = deque()  # not yet looked for on the shelf
         self._to_do: deque[Passage] = deque()  # to embed, to save, or both
         self._unsaved: list[Passage] = []
@@ -63,9 +84,9 @@ class Vectors:
 
     def finish(self) -> None:
         """Work through the backlog now."""
-        has_more = bool(self._embedder.ready(self._patience))
+        has_more = bool(self._embedder.ready(self._retriever.patience))
         while has_more:
-            with self._worker.paused():
+            with self._worker.held():
                 has_more = self._step()
 
     def catch_up(self, passages: Sequence[Passage]) -> bool:
@@ -74,18 +95,13 @@ class Vectors:
             return True
         if not self._shelf and not _are_few(passages):
             return False
-        model = self._embedder.ready(min(TURN_PATIENCE, self._patience))
-        with self._worker.paused(TURN_PATIENCE if model else 0) as is_paused:
-            if not (model and is_paused):
+        model = self._embedder.ready(self._retriever.turn_patience)
+        with self._worker.held(TURN_PATIENCE if model else 0) as is_held:
+            if not (model and is_held):
                 return False
             while self._unread:
                 self._read(model)
             return _are_few(passages) and self._embed(passages)
-
-    def embed_query(self, text: str) -> Floats | None:
-        patience = min(TURN_PATIENCE, self._patience)
-        vectors = self._embedder.run(patience, lambda model: model.embed([text], is_query=True))
-        return None if vectors is None else vectors[0]
 
     def admit(self, passages: Sequence[Passage], rows: int) -> None:
         """Move into FAISS those of the first `rows` passages that are ready, in order."""
@@ -94,7 +110,7 @@ class Vectors:
             ready = list(takewhile(lambda passage: passage.codes is not None, following))
             if not ready:
                 return
-            pieces, starts = piece_vectors(ready)
+            pieces, starts = Pieces.of(ready)
             lengths = np.array([end - start for one in ready for start, end in one.pieces()], np.float32)
             if self._faiss is None:
                 self._faiss = faiss.IndexFlatIP(pieces.shape[1])
@@ -108,7 +124,8 @@ class Vectors:
             _, found, rows = self._faiss.range_search(query[None], -np.inf)
         cosines = np.zeros(self.rows, np.float32)
         cosines[rows] = found
-        return Similarities(cosines, float(cosines.mean()), float(cosines.std()))
+        mean = float(cosines.sum()) / len(cosines)
+        return Similarities(query, cosines, mean, math.sqrt(np.square(cosines - mean).sum() / len(cosines)))
 
     def truncate(self, passages: Sequence[Passage], rows: int) -> None:
         if rows < self.rows:
@@ -189,13 +206,6 @@ class Vectors:
             self.store_problem = ""
         except StoreError:
             self.store_problem = "The store could not keep vectors; they will be saved once it can."
-
-
-def piece_vectors(passages: Sequence[Passage]) -> tuple[Floats, NDArray[np.intp]]:
-    """The unit vectors of embedded passages' pieces, and where each passage's begin."""
-    codes = _codes(passages)
-    starts = np.cumsum([0, *map(len, codes[:-1])])
-    return unit(np.concatenate(codes).astype(np.float32)), starts
 
 
 def _codes(passages: Sequence[Passage]) -> list[NDArray[np.int8]]:

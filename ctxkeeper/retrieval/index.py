@@ -1,22 +1,22 @@
-"""The searchable copy of one branch, and what all of a Keeper's branches share."""
+"""The searchable copy of one branch."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import replace
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ctxkeeper.retrieval import gate, models
-from ctxkeeper.retrieval.choices import Choices
-from ctxkeeper.retrieval.corpus import Corpus, Shared
+from ctxkeeper.retrieval.corpus import Corpus
 from ctxkeeper.retrieval.dense import Vectors
-from ctxkeeper.retrieval.models import TURN_PATIENCE, Floats, unit
-from ctxkeeper.retrieval.query import Query, gist
-from ctxkeeper.retrieval.ranking import Dense, Scope, rank
+from ctxkeeper.retrieval.models import Floats, unit
+from ctxkeeper.retrieval.query import Query, wording
+from ctxkeeper.retrieval.ranking import Extent, rank
+from ctxkeeper.retrieval.retriever import Retriever
 from ctxkeeper.retrieval.search import Search
+from ctxkeeper.retrieval.signals import Signals
 from ctxkeeper.retrieval.statements import Statements
-from ctxkeeper.retrieval.worker import Worker
 from ctxkeeper.store.base import Shelf
 from ctxkeeper.transcript import Span, Transcript
 
@@ -27,29 +27,13 @@ RERANKER_WEIGHT = 0.5
 CONTEXT_WEIGHT = 0.6  # of the message before, in a follow-up's vector
 
 
-class Retriever:
-    """One for each Keeper. Making it loads nothing and starts nothing."""
-
-    def __init__(self, settings: Choices) -> None:
-        self.patience = settings.load_timeout
-        self.embedder = models.embedder(settings.embedder) if settings.embedder else None
-        self.reranker = models.reranker(settings.reranker) if settings.reranker else None
-        self.worker = Worker()
-        self.passages: Shared = WeakValueDictionary()  # each lives as long as some branch holds it
-
-    def index(self, transcript: Transcript, shelf: Shelf | None = None) -> "Index":
-        return Index(self, transcript, shelf)
-
-
 class Index:
     """Not thread-safe: its branch's lock covers every call."""
 
-    def __init__(self, retriever: Retriever, transcript: Transcript, shelf: Shelf | None) -> None:
+    def __init__(self, retriever: Retriever, transcript: Transcript, shelf: Shelf | None = None) -> None:
         self._retriever = retriever
         self.corpus = Corpus(transcript, retriever.passages)
-        self._vectors = retriever.embedder and Vectors(
-            retriever.embedder, retriever.worker, shelf, retriever.patience
-        )
+        self._vectors = retriever.embedder and Vectors(retriever, retriever.embedder, shelf)
         self._statements = Statements(self.corpus)
         self._begin_turn()
 
@@ -66,9 +50,15 @@ class Index:
             problems += [INCOMPLETE if is_lagging else "", self._vectors.store_problem]
         return tuple(filter(None, problems))
 
-    def update(self, wait: bool = False) -> None:
-        """Index the new messages: their words now, and their vectors in the background unless `wait`."""
+    def update(self, *, wait: bool = False, expected: str = "") -> None:
+        """Index the new messages: their words now, and their vectors in the background unless `wait`.
+
+        `expected` is the message that this turn is likely to search for. Its embedding begins at once.
+        """
         self._begin_turn()
+        if expected:
+            text = wording(expected, self.corpus.names).text
+            self._begun[text] = self._retriever.begin_embedding(text)
         added = self.corpus.extend()
         if reranker := self._retriever.reranker:
             reranker.ready(self._retriever.patience if wait else 0)
@@ -98,8 +88,8 @@ class Index:
         count = self.corpus.rows_before(anchor)
         if count and (message, anchor) not in self._searches:
             far = min(count, self.corpus.rows_before(near_from + 1))
-            scope = Scope(count, far, max(candidates, MIN_CANDIDATES))
-            self._searches[message, anchor] = self._rank(self._read(message), scope)
+            extent = Extent(count, far, max(candidates, MIN_CANDIDATES))
+            self._searches[message, anchor] = self._rank(self._read(message), extent)
         return self._searches.get((message, anchor))
 
     def rerank(self, search: Search, among: NDArray[np.bool_]) -> None:
@@ -111,8 +101,7 @@ class Index:
         asked = f"{search.query.context} {search.query.said}".strip()
         best = ranking.best_first(among)[:RERANKED]
         texts = [search.passages[at].text for at in best]
-        patience = min(TURN_PATIENCE, self._retriever.patience)
-        scores = reranker.run(patience, lambda model: models.rerank(model, asked, texts))
+        scores = reranker.run(self._retriever.turn_patience, lambda model: models.rerank(model, asked, texts))
         if scores is not None:
             ranking.scores[best] += RERANKER_WEIGHT * (scores - scores.min()) / (scores.std() + 1e-9)
 
@@ -122,7 +111,7 @@ class Index:
         if not count or not query.strip():
             return []
         asked = replace(Query.read(query, "", self.corpus.names, self.corpus.today), about_assistant=True)
-        search = self._rank(asked, Scope(count, count, max(4 * limit, MIN_CANDIDATES)))
+        search = self._rank(asked, Extent(count, count, max(4 * limit, MIN_CANDIDATES)))
         related = gate.related(search.ranking)
         self.rerank(search, related)
         spans = [search.spans[at] for at in search.ranking.best_first(related)]
@@ -139,6 +128,7 @@ class Index:
         self._searches: dict[tuple[str, int], Search] = {}
         self._queries: dict[str, Query] = {}
         self._embedded: dict[Query, Floats | None] = {}
+        self._begun: dict[str, Future[Floats | None] | None] = {}
         self._was_incomplete = False
 
     def _settled_rows(self) -> int:
@@ -153,21 +143,22 @@ class Index:
         return self._queries[message]
 
     def _embed(self, query: Query) -> Floats | None:
-        if self._vectors and query not in self._embedded:
-            vector = self._vectors.embed_query(gist(query.text))
-            context = self._vectors.embed_query(gist(query.context)) if query.context else None
+        if query not in self._embedded:
+            embed, begun = self._retriever.embed_query, self._begun.get(query.text)
+            vector = begun.result() if begun else embed(query.text)
+            context = embed(query.context) if query.context else None
             if vector is not None and context is not None:
                 vector = unit(vector + CONTEXT_WEIGHT * context)
             self._embedded[query] = vector
-        return self._embedded.get(query)
+        return self._embedded[query]
 
-    def _rank(self, query: Query, scope: Scope) -> Search:
-        dense, vectors, passages = None, self._vectors, self.corpus.passages
+    def _rank(self, query: Query, extent: Extent) -> Search:
+        vectors, passages = self._vectors, self.corpus.passages
+        signals, found = Signals(self.corpus, extent.rows, query), None
         if vectors:
-            self._was_incomplete |= not vectors.catch_up(passages[vectors.rows : scope.far])
-            vectors.admit(passages, max(scope.far, self._settled_rows()))
+            self._was_incomplete |= not vectors.catch_up(passages[vectors.rows : extent.far])
+            vectors.admit(passages, max(extent.far, self._settled_rows()))
             if vectors.rows and (vector := self._embed(query)) is not None:
-                dense = Dense(vector, vectors.search(vector))
-        return Search(
-            self.corpus, query, rank(self.corpus, scope, query, dense), dense.query if dense else None
-        )
+                found = vectors.search(vector)
+        ranking = rank(self.corpus, extent, query, signals, found)
+        return Search(self.corpus, query, ranking, found.query if found else None)

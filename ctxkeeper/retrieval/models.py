@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ctxkeeper.retrieval import backends
 from ctxkeeper.retrieval.choices import Embed, Rerank, is_onnx, name_of
-from ctxkeeper.retrieval.worker import Worker
+from ctxkeeper.retrieval.guard import Guard, exiting
 from ctxkeeper.text import digest, well_formed
 
 log = logging.getLogger("ctxkeeper")
@@ -35,7 +35,7 @@ class Loader(Generic[T]):
         self.failure = ""
         self._load, self._fetch = load, fetch
         self._retry_seconds = retry_seconds
-        self._guard = Worker()  # runs no jobs, but holds off a fork or an exit
+        self._guard = Guard()
         self._thread: threading.Thread | None = None
         self._began = self._next_try = 0.0
 
@@ -61,8 +61,9 @@ class Loader(Generic[T]):
     def _run(self) -> None:
         try:
             self._fetch()  # a download, which an exit or a fork need not wait for
-            with self._guard.step():
-                self.model, self.failure = self._load(), ""
+            with self._guard.held():
+                if not exiting.is_set():
+                    self.model, self.failure = self._load(), ""
         except Exception as error:
             self.failure, self._next_try = _cause(error), time.monotonic() + self._retry_seconds
 
@@ -145,8 +146,9 @@ def rerank(model: Rerank, query: str, texts: list[str]) -> Floats:
     return _checked(model(well_formed(query), [well_formed(text) for text in texts]), (len(texts),))
 
 
-def unit(vectors: Floats) -> Floats:
-    scaled: Floats = vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-12)[..., None]
+def unit(vectors: Floats, *, in_place: bool = False) -> Floats:
+    lengths = np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-12)[..., None]
+    scaled: Floats = np.divide(vectors, lengths, out=vectors if in_place else None)
     return scaled
 
 

@@ -6,6 +6,7 @@ These cues are English. Without them a query is ranked on its words and meaning 
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ctxkeeper.retrieval import dates, speakers, splitting
 from ctxkeeper.retrieval.passages import Header
@@ -45,10 +46,17 @@ _WORD = re.compile(r"[^\s!-/:-@\[-`{-~’]{1,24}")  # not \w, which would break 
 _QUESTION_MARK = re.compile("[?？؟]")
 
 
+class Wording(NamedTuple):
+    said: str  # without the date and the name that the app put in front
+    text: str  # as it is matched
+    named: set[str]  # the participants whom it mentions
+    day: int
+
+
 @dataclass(frozen=True, slots=True)
 class Query:
     said: str
-    text: str  # as it is matched
+    text: str
     terms: frozenset[str]
     speaker: str  # the one participant whom it names, in a chat whose messages begin with names
     period: tuple[int, int] | None
@@ -62,11 +70,9 @@ class Query:
 
     @classmethod
     def read(cls, message: str, previous: str = "", names: Collection[str] = (), today: int = 0) -> "Query":
-        header = Header.of(message)
-        said = message[header.length :] if header.name in names else message[dates.stamp(message)[1] :]
-        text, named = speakers.in_first_person(said or message, names)
+        said, text, named, day = wording(message, names)
         lowered = text.lower()  # a pattern that ignores case is several times slower
-        today = header.day or today
+        today = day or today
         is_question = bool(_QUESTION_MARK.search(text))
         about_assistant = bool(_ASSISTANT.search(lowered))
         found = frozenset(terms(text))
@@ -87,6 +93,12 @@ class Query:
             looks_back=bool(named or about_assistant) or _looks_back(lowered) or _looks_back(context.lower()),
             context=context,
         )
+
+
+def wording(message: str, names: Collection[str]) -> Wording:
+    header = Header.of(message)
+    said = message[header.length :] if header.name in names else message[dates.stamp(message)[1] :]
+    return Wording(said, *speakers.in_first_person(said or message, names), header.day)
 
 
 def _looks_back(text: str) -> bool:

@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 
 from ctxkeeper.retrieval.corpus import Corpus
-from ctxkeeper.retrieval.dense import piece_vectors
+from ctxkeeper.retrieval.dense import Pieces
 from ctxkeeper.retrieval.models import Floats, unit
 from ctxkeeper.retrieval.passages import Passage
 from ctxkeeper.transcript import Span
@@ -54,7 +54,7 @@ class Statements:
         return [(corpus.passages[first + at], int(rows["start"][at])) for at in np.flatnonzero(shares)]
 
     def _keep(self, span: Span, found: list[tuple[Passage, int]]) -> None:
-        pieces, _ = piece_vectors([passage for passage, _ in found])
+        pieces = Pieces.of([passage for passage, _ in found]).vectors
         shared = [
             max(0, min(offset + end, span.end) - max(offset + start, span.start))
             for passage, offset in found

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from ctxkeeper.policies.compaction import Compaction
 from ctxkeeper.prompt.layout import Change, Cut, Layout, Stub
-from ctxkeeper.prompt.view import Turn
+from ctxkeeper.prompt.turn import Turn
 from ctxkeeper.rewriting import stubs
 
 # Shares of the space that the system prompt and tools leave.

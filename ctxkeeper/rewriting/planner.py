@@ -10,7 +10,8 @@ from ctxkeeper.policies.base import Policy
 from ctxkeeper.prompt import blocks
 from ctxkeeper.prompt.blocks import Block
 from ctxkeeper.prompt.ruler import Ruler
-from ctxkeeper.prompt.view import Turn, View
+from ctxkeeper.prompt.turn import Turn
+from ctxkeeper.prompt.view import View
 
 _PLACES = ("front", "before", "after", "system")
 _SLACK = (0, 0, 1 / 32, 1 / 8, 1, 1)  # of Δ*, added round by round so that the layout must settle

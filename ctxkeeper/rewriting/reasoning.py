@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ctxkeeper.prompt.layout import Cut
-from ctxkeeper.prompt.view import Turn
+from ctxkeeper.prompt.turn import Turn
 
 
 def settle(turn: Turn, cut: Cut, *, refused: bool, droppable: bool) -> Cut:

@@ -12,8 +12,8 @@ from ctxkeeper.prompt.layout import Layout, Rewrite
 from ctxkeeper.prompt.ruler import Ruler
 from ctxkeeper.prompt.view import View
 from ctxkeeper.report import Edit, Report
-from ctxkeeper.rewriting.intake import Work
 from ctxkeeper.rewriting.measures import Measures
+from ctxkeeper.rewriting.work import Work
 
 NO_PLACE = "the request ends where its format allows no insertion, so earlier ones were only replayed"
 PROVIDER_COMPACTS = "the provider manages this history's length, so ctxkeeper does not cut it to the budget"

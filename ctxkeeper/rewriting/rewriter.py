@@ -12,13 +12,14 @@ from ctxkeeper.policies.recap import Recap
 from ctxkeeper.prompt import budget
 from ctxkeeper.prompt.blocks import Block
 from ctxkeeper.prompt.layout import Circumstances, Cut, Layout, Rewrite
-from ctxkeeper.prompt.view import Turn, View, value_digest
+from ctxkeeper.prompt.turn import Turn
+from ctxkeeper.prompt.view import View, value_digest
 from ctxkeeper.rewriting import archive, reasoning
 from ctxkeeper.rewriting.cut import Cutter, with_changes
-from ctxkeeper.rewriting.intake import Work
 from ctxkeeper.rewriting.planner import plan
 from ctxkeeper.rewriting.summary import Summarizer
 from ctxkeeper.rewriting.triggers import LOST, reason_to_cut
+from ctxkeeper.rewriting.work import Work
 from ctxkeeper.text import digest
 
 OVER_BUDGET = "the request reached its budget"

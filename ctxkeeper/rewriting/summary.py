@@ -9,7 +9,7 @@ from ctxkeeper.errors import CtxKeeperError
 from ctxkeeper.policies.compaction import Summarize
 from ctxkeeper.prompt.view import View
 from ctxkeeper.providers.tokens import fitting_length
-from ctxkeeper.rewriting.intake import Work
+from ctxkeeper.rewriting.work import Work
 from ctxkeeper.store.base import Record
 from ctxkeeper.text import well_formed
 from ctxkeeper.transcript import Span

@@ -6,7 +6,7 @@ from functools import partial
 from ctxkeeper.policies.base import Policy
 from ctxkeeper.prompt.layout import Layout
 from ctxkeeper.prompt.view import View, value_digest
-from ctxkeeper.rewriting.intake import Work
+from ctxkeeper.rewriting.work import Work
 
 LOST = "a reply came from a request that is not in the journal"
 

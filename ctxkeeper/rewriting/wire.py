@@ -4,7 +4,7 @@ from typing import Any
 
 from ctxkeeper.formats.json import Json, markers, plain
 from ctxkeeper.prompt.layout import Layout
-from ctxkeeper.rewriting.intake import Work
+from ctxkeeper.rewriting.work import Work
 
 
 def render(work: Work, layout: Layout) -> tuple[Json, dict[str, str]]:

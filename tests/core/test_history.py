@@ -119,7 +119,7 @@ def test_a_named_conversation_keeps_what_the_app_trims(api, counted, is_cache_ke
         app.chat(1)
         del app.history[:-6]
         if not is_cache_kept:
-            app.keeper._intake.conversations.branches.drop("chat")
+            app.keeper._conversations.branches.drop("chat")
     sent = app.say("Where does the zeppelin dock?")
     assert sent.distance("pier nine") <= 600
     assert sent.distance("Always spell colour the British way.") <= 600

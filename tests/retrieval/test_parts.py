@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from ctxkeeper.policies.retrieval import Retrieval
 from ctxkeeper.retrieval import dates, lexical, speakers, splitting
-from ctxkeeper.retrieval.index import Retriever
+from ctxkeeper.retrieval.index import Index
+from ctxkeeper.retrieval.retriever import Retriever
 from ctxkeeper.transcript import Message, Part, Span, Transcript
 from tests.retrieval.chats import WordEmbedder
 
@@ -60,7 +61,7 @@ def indexed(retriever, sayings):
     transcript = Transcript()
     for text in sayings:
         transcript.append(Message("user", (Part("text", 1, text),)))
-    index = retriever.index(transcript)
+    index = Index(retriever, transcript)
     index.update(wait=True)
     return transcript, index
 
