@@ -69,9 +69,10 @@ class Recording:
         return next((model for model in named if model and isinstance(model, str)), None)
 
     def requests(self, model: str) -> Iterator[Json]:
-        key = format_of(self.api).history_key
-        for snapshot, end in self.ends:
-            yield {**snapshot.parameters, "model": model, key: snapshot.items[:end]}
+        return (self.request(snapshot, end, model) for snapshot, end in self.ends)
+
+    def request(self, snapshot: Snapshot, end: int, model: str) -> Json:
+        return {**snapshot.parameters, "model": model, format_of(self.api).history_key: snapshot.items[:end]}
 
 
 def conversations(snapshots: Iterable[Snapshot]) -> list[list[tuple[Snapshot, int]]]:

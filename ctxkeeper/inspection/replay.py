@@ -1,6 +1,7 @@
 """Runs a recording's requests through a Keeper of its own, which stores nothing and calls no model."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ctxkeeper.config import Config, limits
@@ -75,7 +76,10 @@ class Replay:
             try:
                 # A live app's index catches up while the model replies; here nothing would give it time.
                 # A history far short of Δ* is never searched, so it need not wait for the embedder.
-                if is_long := is_long or self.wire.history_size(request) > self.limits.delta_star.tokens // 3:
+                if not is_long and self.wire.history_size(request) > self.limits.delta_star.tokens // 3:
+                    is_long = True
+                    self._index_ahead(keeper)
+                if is_long:
                     keeper.warm(request, api, conversation=_CONVERSATION)
                 prepared = keeper.prepare(request, api, conversation=_CONVERSATION)
             except (BudgetError, RequestError) as error:
@@ -89,6 +93,12 @@ class Replay:
                 untouched.add(request, report.tokens_in),
                 kept.add(prepared.request, report.tokens_out),
             )
+
+    def _index_ahead(self, keeper: Keeper) -> None:
+        """Show the Keeper the last request, so that it embeds what is to come while the replay goes on."""
+        last = self.recording.request(*self.recording.ends[-1], self.model)
+        with suppress(BudgetError, RequestError):  # reported when the replay gets there
+            keeper.preview(last, self.recording.api)
 
 
 def _offline(config: Config) -> Config:

@@ -75,23 +75,27 @@ class Vectors:
         return self._code_bytes + (self.rows * int(self._faiss.code_size) if self._faiss else 0)
 
     def add(self, passages: Sequence[Passage]) -> None:
-        (self._unread if self._shelf else self._to_do).extend(passages)
+        if self._shelf:
+            self._unread.extend(passages)
+        else:
+            self._to_do.extend(passage for passage in passages if passage.codes is None)
 
     def start(self) -> None:
         """Work through the backlog behind the conversation."""
         if self._unread or self._to_do:
             self._worker.submit(self._step_when_loaded)
 
-    def finish(self) -> None:
-        """Work through the backlog now."""
-        has_more = bool(self._embedder.ready(self._retriever.patience))
+    def finish(self, passages: Sequence[Passage]) -> None:
+        """Work through the backlog now, unless these passages have their vectors and nothing is to be saved."""
+        is_ready = self._embedder.ready(self._retriever.patience) is not None
+        has_more = is_ready and bool(self._shelf or not _are_embedded(passages))
         while has_more:
             with self._worker.held():
                 has_more = self._step()
 
     def catch_up(self, passages: Sequence[Passage]) -> bool:
         """Give these passages their vectors now, if the shelf has them or they are few."""
-        if all(passage.codes is not None for passage in passages):
+        if _are_embedded(passages):
             return True
         if not self._shelf and not _are_few(passages):
             return False
@@ -210,6 +214,10 @@ class Vectors:
 
 def _codes(passages: Sequence[Passage]) -> list[NDArray[np.int8]]:
     return [passage.codes for passage in passages if passage.codes is not None]
+
+
+def _are_embedded(passages: Sequence[Passage]) -> bool:
+    return all(passage.codes is not None for passage in passages)
 
 
 def _are_few(passages: Sequence[Passage]) -> bool:

@@ -65,7 +65,7 @@ class Index:
         if self._vectors:
             self._vectors.add(added)
             if wait:
-                self._vectors.finish()
+                self._vectors.finish(self.corpus.passages[self._vectors.rows :])
                 self._vectors.admit(self.corpus.passages, self._settled_rows())
             else:
                 self._vectors.start()
