@@ -33,9 +33,9 @@ def budget(tokens):
     return min(tokens // 2, 500_000)
 
 
-def as_a_turn(work, request):
-    """Both sides are timed as in a web app: after a pause, on a request parsed afresh."""
-    time.sleep(PAUSE)
+def as_a_turn(work, request, pause=PAUSE):
+    """Both sides are timed as in a web app, on a request parsed afresh."""
+    time.sleep(pause)
     return timed(work, json.loads(json.dumps(request)))
 
 
@@ -44,7 +44,7 @@ def exact_count(messages):
     return sum(len(encode(message.content)) + 3 for message in messages)
 
 
-def trimming(tokens, counter):
+def trimming(tokens, counter, pause=PAUSE):
     """Median seconds for LangChain to halve a history of that size."""
     history = chat(tokens)
     options = {
@@ -54,7 +54,8 @@ def trimming(tokens, counter):
         "start_on": "human",
     }
     return median(
-        as_a_turn(partial(trim_messages, **options), history) for _ in range(7 if tokens > 200_000 else 31)
+        as_a_turn(partial(trim_messages, **options), history, pause)
+        for _ in range(7 if tokens > 200_000 else 31)
     )
 
 
@@ -64,7 +65,7 @@ def resident():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
-def turns(tokens):
+def turns(tokens, pause=PAUSE):
     """Seconds for the first sight of a history and for a further turn, and the megabytes that it holds."""
     warm_up = Keeper({"delta_star": 500})  # loads the embedder, the vocabulary and every module
     for step in (warm_up.warm, warm_up.prepare):
@@ -79,7 +80,7 @@ def turns(tokens):
     requests = (
         {"model": MODEL, "messages": messages[:length]} for length in range(end + 2, len(messages) + 1, 2)
     )
-    seconds = [as_a_turn(keeper.prepare, request) for request in requests]
+    seconds = [as_a_turn(keeper.prepare, request, pause) for request in requests]
     return first, median(seconds), held
 
 
@@ -108,14 +109,9 @@ def targets(with_10m):
 
     print("| Case | ctxkeeper | Against | Ratio | Target |\n|---|---|---|---|---|")
     for tokens, target in [(10_000, "≤ 1"), (100_000, "≤ 0.1")]:
-        _, turn, _ = in_a_new_process(turns, tokens)
-        row(
-            f"One more turn at {tokens // 1000}K",
-            turn,
-            trimming(tokens, exact_count),
-            "exact count",
-            target,
-        )
+        for case, pause in [(f"One more turn at {tokens // 1000}K", PAUSE), ("The same, with no pause", 0)]:
+            _, turn, _ = in_a_new_process(turns, tokens, pause)
+            row(case, turn, trimming(tokens, exact_count, pause), "exact count", target)
     first, turn, held = in_a_new_process(turns, 1_000_000)
     row(
         "One more turn at 1M",

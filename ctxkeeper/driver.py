@@ -1,40 +1,28 @@
-"""Takes one call of the app's through the Keeper and to the provider, whatever the SDK.
+"""Takes one call of the app's through the Keeper and to the provider, whatever the SDK, sync or async."""
 
-The flow is written once, as coroutines. For a sync client none of them ever suspends, so `finish` runs
-them with no event loop. For an async client, the Keeper's blocking work goes to a worker thread.
-"""
-
-import inspect
 import logging
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar
 
 import anyio.from_thread
-import anyio.to_thread
 import httpx2
 import tenacity
-from anyio.lowlevel import RunVar
 
 from ctxkeeper.calls import ModelCall
 from ctxkeeper.context import current_conversation
+from ctxkeeper.coroutines import blocking, finish
 from ctxkeeper.errors import CtxKeeperError
 from ctxkeeper.formats import Api
-from ctxkeeper.formats.replies import Ending, ending_of, reply_text
+from ctxkeeper.formats.json import Json
+from ctxkeeper.formats.own_calls import own_request, whole_text
 from ctxkeeper.keeper import Keeper
 from ctxkeeper.prepared import Prepared
 
 T = TypeVar("T")
-Body = dict[str, Any]
 
 log = logging.getLogger("ctxkeeper")
-
-# Our own limiter: the default one is shared with the app, and with the TLS set-up that our workers wait for.
-_workers: RunVar[anyio.CapacityLimiter] = RunVar("ctxkeeper_workers")
-_MAX_WORKERS = 32
-# Our own calls are attributed and routed like the app's.
-_INHERITED_FIELDS = ("user", "safety_identifier", "inference_geo", "provider")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +53,10 @@ class Answer:
 class Transport(Protocol):
     """One SDK's way to send, with the credentials and options of the app's call."""
 
-    async def send(self, body: Body, added: Mapping[str, str]) -> Answer:
+    async def send(self, body: Json, added: Mapping[str, str]) -> Answer:
         """Sends the app's call with this body, and these headers added."""
 
-    async def send_own(self, body: Body) -> Answer:
+    async def send_own(self, body: Json) -> Answer:
         """Makes one attempt at a call of our own, not streamed, to the same endpoint."""
 
 
@@ -76,7 +64,7 @@ class Exchange:
     """One call of the app's. It holds on to its conversation, as a stream can outlive the `with` block."""
 
     def __init__(
-        self, keeper: Keeper, api: Api, body: Body, *, base_url: httpx2.URL, preview: bool, asynchronous: bool
+        self, keeper: Keeper, api: Api, body: Json, *, base_url: httpx2.URL, preview: bool, asynchronous: bool
     ) -> None:
         self.preview = preview
         self.asynchronous = asynchronous
@@ -137,13 +125,13 @@ class Exchange:
         return await transport.send(self._prepared.request, self._prepared.headers)
 
     async def _blocking(self, work: Callable[..., T], *args: Any) -> T:
-        return await in_worker(work, *args, abandon_on_cancel=True) if self.asynchronous else work(*args)
+        return await blocking(work, *args, asynchronous=self.asynchronous, abandon_on_cancel=True)
 
     def _ask(self, transport: Transport, call: ModelCall) -> str:
-        answer = self._send_own(transport, _own_request(self._api, call, self._body))
+        answer = self._send_own(transport, own_request(self._api, call, self._body))
         if answer.refused:
             raise CtxKeeperError(f"The provider answered our own call with status {answer.status}.")
-        return _whole_text(self._api, answer.body())
+        return whole_text(self._api, answer.body())
 
     @tenacity.retry(
         retry=tenacity.retry_if_result(
@@ -153,50 +141,7 @@ class Exchange:
         wait=tenacity.wait_random(0.25, 0.75),
         retry_error_callback=lambda state: state.outcome and state.outcome.result(),
     )
-    def _send_own(self, transport: Transport, body: Body) -> Answer:
+    def _send_own(self, transport: Transport, body: Json) -> Answer:
         if self.asynchronous:
             return anyio.from_thread.run(transport.send_own, body)
         return finish(transport.send_own(body))
-
-
-async def in_worker(work: Callable[..., T], *args: Any, abandon_on_cancel: bool = False) -> T:
-    """Runs blocking work off the event loop. A cancelled caller waits for it, unless it may be abandoned."""
-    if _workers.get(None) is None:
-        _workers.set(anyio.CapacityLimiter(_MAX_WORKERS))
-    return await anyio.to_thread.run_sync(
-        work, *args, limiter=_workers.get(), abandon_on_cancel=abandon_on_cancel
-    )
-
-
-def finish(steps: Coroutine[Any, Any, T]) -> T:
-    """Runs a coroutine that never suspends."""
-    try:
-        steps.send(None)
-    except StopIteration as done:
-        return cast(T, done.value)
-    raise RuntimeError("A sync client's call tried to wait for an event loop.")
-
-
-async def settled(result: Any) -> Any:
-    """The result of an SDK's method, whether that method is sync or async."""
-    return await result if inspect.isawaitable(result) else result
-
-
-def _own_request(api: Api, call: ModelCall, app_body: Body) -> Body:
-    body = {"model": call.model, **{key: app_body[key] for key in _INHERITED_FIELDS if key in app_body}}
-    question = {"role": "user", "content": call.text}
-    if api == "messages":
-        return {**body, "system": call.instructions, "messages": [question], "max_tokens": call.max_tokens}
-    messages = [{"role": "system", "content": call.instructions}, question]
-    if api == "responses":
-        return {**body, "input": messages, "max_output_tokens": call.max_tokens, "store": False}
-    # OpenAI's newer models refuse the old name, and some compatible servers the new one.
-    limit = "max_tokens" if "max_tokens" in app_body else "max_completion_tokens"
-    return {**body, "messages": messages, limit: call.max_tokens}
-
-
-def _whole_text(api: Api, reply: Body) -> str:
-    whole, text = ending_of(api, reply) is Ending.FINISHED, reply_text(api, reply).strip()
-    if not (whole and text):
-        raise CtxKeeperError(f"The reply to our own call was {'empty' if whole else 'cut off'}.")
-    return text

@@ -1,6 +1,7 @@
 """Small operations on text that several layers share."""
 
 import hashlib
+import json
 import re
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -24,3 +25,7 @@ def shorten(text: str, characters: int) -> str:
     """The text on one line, cut to that length."""
     line = " ".join(text[: characters * 4].split())
     return line if len(line) <= characters and len(text) <= characters * 4 else line[:characters] + "…"
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))

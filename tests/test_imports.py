@@ -1,6 +1,7 @@
 """The package's shape: imports run one way, and starting is cheap."""
 
 import ast
+import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -18,18 +19,32 @@ def imported(path, modules):
                 yield f"{node.module}.{name.name}" if f"{node.module}.{name.name}" in modules else node.module
 
 
-def test_no_module_imports_itself_by_any_route():
+def import_graph():
+    """What each module imports, also inside a function or only for its types."""
     paths = {
         ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
         for path in ROOT.rglob("*.py")
     }
-    graph = {module: set(imported(path, paths)) & set(paths) for module, path in paths.items()}
-    order = list(TopologicalSorter(graph).static_order())
-    assert (
-        order.index("ctxkeeper.transcript")
-        < order.index("ctxkeeper.keeper")
-        < order.index("ctxkeeper.driver")
-    )
+    return {module: set(imported(path, paths)) & set(paths) for module, path in paths.items()}
+
+
+def test_no_module_imports_itself_by_any_route():
+    graph = import_graph()
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph) > 100
+
+
+def test_imports_point_down_the_list_in_the_architecture_page():
+    page = (Path(__file__).parents[1] / "docs/architecture.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (`.*?) \|", page.partition("## Layers")[2].partition("\n## ")[0], re.MULTILINE)
+    layers = [name for row in rows for name in re.findall(r"`(\w+)", row)]
+    upward = [
+        (module, other)
+        for module, others in import_graph().items()
+        for other in others
+        if module not in ("ctxkeeper", "ctxkeeper.__main__")
+        and layers.index(other.split(".")[1]) < layers.index(module.split(".")[1])
+    ]
+    assert not upward
 
 
 def test_importing_the_package_and_its_command_loads_nothing_heavy():

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from ctxkeeper.calibration.cost import PriceList, dollars, price
 from ctxkeeper.calibration.endpoint import Answer, CalibrationError, Endpoint, Usage
-from ctxkeeper.calibration.results import UNTOUCHED, Ledger, Result
-from ctxkeeper.calibration.scenes import Layout, Probe
+from ctxkeeper.calibration.results import UNTOUCHED, Notebook, Result
+from ctxkeeper.calibration.scenes import Plan, Probe
 from ctxkeeper.formats.json import Json
 from ctxkeeper.text import digest, well_formed
 
@@ -20,7 +20,7 @@ _TRUNCATED = 0.75  # a server that reports a smaller share of a prompt than this
 @dataclass
 class Examiner:
     endpoint: Endpoint
-    ledger: Ledger
+    notebook: Notebook
     prices: PriceList
     max_cost: float | None
     window: int | None
@@ -34,11 +34,11 @@ class Examiner:
         if sizes := [result.usage.output for result in controls if result.correct and result.usage.output]:
             self._plain_reply = max(_SHORTEST_REPLY, 2 * statistics.median_high(sizes))
 
-    def ask(self, layout: Layout, probe: Probe, request: Json, arm: str = UNTOUCHED) -> Result:
+    def ask(self, plan: Plan, probe: Probe, request: Json, arm: str = UNTOUCHED) -> Result:
         key = digest(json.dumps(request)).hex()
-        if earlier := self.ledger.answered.get(key):
+        if earlier := self.notebook.answered.get(key):
             if arm not in earlier:  # a policy that changed nothing
-                self.ledger.add(next(iter(earlier.values())).model_copy(update={"arm": arm, "cost": 0.0}))
+                self.notebook.add(next(iter(earlier.values())).model_copy(update={"arm": arm, "cost": 0.0}))
             return earlier[arm]
 
         is_long = self._long_replies or self.endpoint.may_reason
@@ -53,8 +53,8 @@ class Examiner:
         result = Result(
             experiment=probe.experiment,
             arm=arm,
-            scene=layout.name,
-            context=layout.length,
+            scene=plan.name,
+            context=plan.length,
             task=probe.task.name,
             distance=round(probe.distance * (scale or 1)),
             length=round(probe.length * (scale or 1)),
@@ -67,7 +67,7 @@ class Examiner:
             cost=self._cost(answer, probe),
             request=key,
         )
-        self.ledger.add(result)
+        self.notebook.add(result)
 
         if truncated:
             raise CalibrationError(
@@ -76,7 +76,7 @@ class Examiner:
             )
         if answer.starved and not is_long:
             self._long_replies = True
-            return self.ask(layout, probe, request, arm)
+            return self.ask(plan, probe, request, arm)
         self._errors = self._errors + 1 if answer.error else 0
         if self._errors >= _ERRORS_IN_A_ROW or (answer.error and probe.experiment == "ruler"):
             raise CalibrationError(f"Requests keep failing: {answer.error}. Check the server and the model.")
@@ -91,8 +91,8 @@ class Examiner:
     def _check_cap(self, length: int, reply_tokens: int) -> None:
         size = round(length * 1.5)  # room for a policy's insertions, and for a miscount
         worst = price(Usage(size, cache_write=size, output=reply_tokens), self.prices)
-        if self.max_cost is not None and self.ledger.spent + worst > self.max_cost:
+        if self.max_cost is not None and self.notebook.spent + worst > self.max_cost:
             raise CalibrationError(
-                f"{dollars(self.ledger.spent)} is spent, and the next request could pass the spending cap of "
+                f"{dollars(self.notebook.spent)} is spent, and the next request could pass the spending cap of "
                 f"{dollars(self.max_cost)}. Raise the cap to go on."
             )

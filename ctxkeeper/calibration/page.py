@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from ctxkeeper.calibration.cost import dollars
 from ctxkeeper.calibration.findings import EFFECTS, Findings, Score, grouped, passes, swept
 from ctxkeeper.calibration.results import UNTOUCHED, WHOLE_CONFIG, Result
-from ctxkeeper.display.pages import Axis, Html, Series, figures, line_chart, page, section, table, tag
+from ctxkeeper.display.charts import Axis, Series, line_chart
+from ctxkeeper.display.pages import Html, figures, page, section, table, tag
 
 _STYLE = """
 .verdict { font-size: 17px } .warning { color: var(--c4); font-weight: 600 }
@@ -17,7 +18,7 @@ _STYLE = """
 .bar { position: relative; height: 14px; min-width: 160px; background: var(--page); border-radius: 3px }
 .bar b { position: absolute; height: 100%; border-radius: 3px; background: var(--c0) }
 .bar i { position: absolute; top: 6px; height: 2px; background: var(--ink) }
-.heat table { table-layout: fixed } .heat th { text-align: center; padding: 6px 0 }
+.heat table { table-plan: fixed } .heat th { text-align: center; padding: 6px 0 }
 .heat td { padding: 2px; border: 0; text-align: center }
 .heat td div { padding: 5px 0; border-radius: 4px; line-height: 1.2 } .heat small { display: block }
 """

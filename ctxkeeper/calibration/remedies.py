@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxkeeper.calibration.endpoint import Endpoint
 from ctxkeeper.calibration.results import FRESH_COPY, UNTOUCHED, WHOLE_CONFIG
-from ctxkeeper.calibration.scenes import Layout, Probe, Scene
+from ctxkeeper.calibration.scenes import Plan, Probe, Scene
 from ctxkeeper.config import Policies
 from ctxkeeper.formats.json import Json
 from ctxkeeper.keeper import Keeper
@@ -16,12 +16,12 @@ _DUPLICATION, _EVERY = "question_duplication", 4
 _ARMS = (*(name for name in Policies.model_fields if name != _DUPLICATION), WHOLE_CONFIG, _DUPLICATION)
 
 
-def conversations(layout: Layout) -> Iterator[tuple[int, int]]:
+def conversations(plan: Plan) -> Iterator[tuple[int, int]]:
     """For the estimate: each prefix that `treated` may send, as its length and its number of questions."""
-    questions = len(layout.slots)
-    yield layout.length, 2 * questions
-    yield from [(layout.length, questions)] * (len(_ARMS) - 1)
-    yield from [(layout.length, 1)] * len(layout.slots[::_EVERY])
+    questions = len(plan.slots)
+    yield plan.length, 2 * questions
+    yield from [(plan.length, questions)] * (len(_ARMS) - 1)
+    yield from [(plan.length, 1)] * len(plan.slots[::_EVERY])
 
 
 def treated(scene: Scene, endpoint: Endpoint, config: Mapping[str, Any]) -> Iterator[tuple[str, Probe, Json]]:
@@ -30,7 +30,7 @@ def treated(scene: Scene, endpoint: Endpoint, config: Mapping[str, Any]) -> Iter
         yield UNTOUCHED, probe, endpoint.request(scene.exchanges, (), probe.item.question)
         yield FRESH_COPY, probe, endpoint.request(scene.exchanges, probe.item.exchanges, probe.item.question)
     for arm in _ARMS:
-        keeper = Keeper(_settings(arm, config, scene.layout.length))
+        keeper = Keeper(_settings(arm, config, scene.plan.length))
         for probe in scene.probes[:: _EVERY if arm == _DUPLICATION else 1]:
             request = endpoint.request(scene.exchanges, (), probe.item.question)
             keeper.warm(request, endpoint.api)

@@ -32,7 +32,7 @@ class Result(BaseModel, frozen=True):
     request: str  # a digest
 
 
-class Ledger:
+class Notebook:
     def __init__(self, folder: Path, settings: Mapping[str, object]) -> None:
         """Reads the results in a folder, which must have been made with the same settings."""
         self.path = folder / "calibration.jsonl"

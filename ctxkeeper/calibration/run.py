@@ -17,7 +17,7 @@ from ctxkeeper.calibration.fit import Trial, fit
 from ctxkeeper.calibration.page import render
 from ctxkeeper.calibration.prior import Prior, from_server, read_config
 from ctxkeeper.calibration.remedies import conversations, treated
-from ctxkeeper.calibration.results import Ledger, Result
+from ctxkeeper.calibration.results import Notebook, Result
 from ctxkeeper.calibration.tasks import TASKS, Task
 from ctxkeeper.errors import ConfigError
 from ctxkeeper.formats import Api
@@ -87,8 +87,8 @@ class Calibration:
             [
                 (scenes.RULER.length, 1),
                 *[(_CONTROL_TOKENS, 1)] * (len(TASKS) * len(self._controls)),
-                *((layout.length, len(layout.slots)) for layout in self._sweep),
-                *(conversation for layout in self._remedies for conversation in conversations(layout)),
+                *((plan.length, len(plan.slots)) for plan in self._sweep),
+                *(conversation for plan in self._remedies for conversation in conversations(plan)),
             ],
             _REASONING_REPLY if self._endpoint.may_reason else _PLAIN_REPLY,
             prices,
@@ -102,13 +102,13 @@ class Calibration:
             "seed": seed,
             "transcript": filler_name,
         }
-        self._ledger = Ledger(self.out, settings)
-        self._examiner = Examiner(self._endpoint, self._ledger, prices, max_cost, self._window)
+        self._notebook = Notebook(self.out, settings)
+        self._examiner = Examiner(self._endpoint, self._notebook, prices, max_cost, self._window)
 
     @property
     def answered(self) -> int:
         """How many requests the output folder already answers."""
-        return len(self._ledger.answered)
+        return len(self._notebook.answered)
 
     def run(
         self,
@@ -122,11 +122,11 @@ class Calibration:
         """
         results: list[Result] = []
         try:
-            self._ledger.begin()
+            self._notebook.begin()
             for stage, result in self._experiments(results):
                 results.append(result)
                 if on_progress:
-                    on_progress(Progress(stage, len(results), self.estimate.requests, self._ledger.spent))
+                    on_progress(Progress(stage, len(results), self.estimate.requests, self._notebook.spent))
             findings = self._write_page(self._findings(results))
             return replace(findings, config_path=self._write_config(findings.config_text, may_overwrite))
         except CalibrationError as error:
@@ -149,25 +149,25 @@ class Calibration:
         scale = ratio if self._examiner.trusts_usage else self._profile.token_ratio
         builder = replace(self._builder, count=lambda text: estimate(text) * scale)
 
-        for task, layout in itertools.product(TASKS, self._controls):
-            yield from (("Controls", result) for result in self._ask(builder, layout, [task]))
+        for task, plan in itertools.product(TASKS, self._controls):
+            yield from (("Controls", result) for result in self._ask(builder, plan, [task]))
         self._examiner.fit_replies_to(results)
         scores = controls(results)
         tasks = [task for task in TASKS if passes(scores[task.name])]
         if not tasks:
             return
-        for layout in self._sweep:
-            yield from (("Distance and length", result) for result in self._ask(builder, layout, tasks))
-        for layout in self._remedies:
+        for plan in self._sweep:
+            yield from (("Distance and length", result) for result in self._ask(builder, plan, tasks))
+        for plan in self._remedies:
             config = self._findings(results).config
-            for arm, probe, request in treated(builder.build(layout, tasks), self._endpoint, config):
-                yield "Remedies", self._examiner.ask(layout, probe, request, arm)
+            for arm, probe, request in treated(builder.build(plan, tasks), self._endpoint, config):
+                yield "Remedies", self._examiner.ask(plan, probe, request, arm)
 
-    def _ask(self, builder: scenes.Builder, layout: scenes.Layout, tasks: Sequence[Task]) -> Iterator[Result]:
-        scene = builder.build(layout, tasks)
+    def _ask(self, builder: scenes.Builder, plan: scenes.Plan, tasks: Sequence[Task]) -> Iterator[Result]:
+        scene = builder.build(plan, tasks)
         for probe in scene.probes:
             request = self._endpoint.request(scene.exchanges, (), probe.item.question)
-            yield self._examiner.ask(layout, probe, request)
+            yield self._examiner.ask(plan, probe, request)
 
     def _prior(self) -> Prior:
         is_closed = self._profile.listing is not None and self._endpoint.may_reason
@@ -204,7 +204,7 @@ class Calibration:
     def _findings(self, results: Sequence[Result]) -> Findings:
         trials = tuple(Trial(r.distance, r.length, bool(r.correct)) for r in swept(results))
         fitted = fit(trials, self.tolerance)
-        model, spent = self._endpoint.model, self._ledger.spent
+        model, spent = self._endpoint.model, self._notebook.spent
         return Findings(model, self.context, self.tolerance, self.prior, tuple(results), fitted, spent)
 
     def _write_page(self, findings: Findings) -> Findings:

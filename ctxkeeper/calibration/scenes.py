@@ -25,7 +25,7 @@ _SPACING = 110  # tokens that a fact and its look-alikes need
 
 
 @dataclass(frozen=True)
-class Layout:
+class Plan:
     """Where the facts of one conversation go."""
 
     name: str
@@ -45,7 +45,7 @@ class Probe:
 
 @dataclass(frozen=True)
 class Scene:
-    layout: Layout
+    plan: Plan
     exchanges: Sequence[Exchange]
     probes: Sequence[Probe]
 
@@ -59,7 +59,7 @@ def _spaced(slots: Sequence[tuple[float, Experiment]]) -> list[tuple[int, Experi
     return sorted(kept)
 
 
-def sweep(context: int, rounds: int) -> list[Layout]:
+def sweep(context: int, rounds: int) -> list[Plan]:
     """Experiments 1 and 2. A round is one conversation at each length, so stopping early loses no balance.
 
     Every length has facts at the same two distances. The full length adds a sweep of distances, half of
@@ -71,31 +71,31 @@ def sweep(context: int, rounds: int) -> list[Layout]:
     grid = np.geomspace(_SPACING, context, 200)
     share = (np.linspace(0, 1, 200) + (grid - _SPACING) / (context - _SPACING)) / 2
     facts = min(24, context // 130)
-    layouts = []
+    plans = []
     for turn in range(rounds):
         offset = (0.9 + turn * 0.618) % 1  # each round falls in the gaps that the others left
         distances = np.interp((np.arange(facts) + offset) / facts, share, grid)
         slots = _spaced([*fixed, *((distance, "distance") for distance in distances[::-1])])
-        layouts.append(Layout(f"round {turn + 1}", context, slots, turn))
+        plans.append(Plan(f"round {turn + 1}", context, slots, turn))
         for row, length in enumerate(shorter):
             slots = _spaced([*fixed, *(((fifth + offset) / 5 * length, "depth") for fifth in range(5))])
-            layouts.append(Layout(f"round {turn + 1}", int(round(length, -1)), slots, turn + 2 * row + 2))
-    return layouts
+            plans.append(Plan(f"round {turn + 1}", int(round(length, -1)), slots, turn + 2 * row + 2))
+    return plans
 
 
-def remedies(context: int, rounds: int) -> list[Layout]:
+def remedies(context: int, rounds: int) -> list[Plan]:
     """Experiment 3: new facts, all in the older half of the conversation."""
     facts = min(12, context // 450)
     slots = _spaced([(distance, "remedy") for distance in np.linspace(0.97, 0.52, facts) * context])
-    return [Layout(f"remedies {turn + 1}", context, slots, turn) for turn in range(max(1, round(rounds / 3)))]
+    return [Plan(f"remedies {turn + 1}", context, slots, turn) for turn in range(max(1, round(rounds / 3)))]
 
 
-def control(number: int) -> Layout:
+def control(number: int) -> Plan:
     """One fact and its question, with nothing between them."""
-    return Layout(f"control {number + 1}", 0, [(0, "control")], 0)
+    return Plan(f"control {number + 1}", 0, [(0, "control")], 0)
 
 
-RULER = Layout("ruler", 600, [(300, "ruler")], 0)
+RULER = Plan("ruler", 600, [(300, "ruler")], 0)
 """Asked first, to learn how the model's tokens compare with our count."""
 
 
@@ -108,33 +108,33 @@ class Builder:
     def size(self, exchanges: Sequence[Exchange]) -> float:
         return sum(self.count(text) + _MESSAGE for exchange in exchanges for text in exchange)
 
-    def build(self, layout: Layout, tasks: Sequence[Task]) -> Scene:
-        draw = Draw(f"{self.seed} {layout.name} {layout.length} {tasks[0].name}")
+    def build(self, plan: Plan, tasks: Sequence[Task]) -> Scene:
+        draw = Draw(f"{self.seed} {plan.name} {plan.length} {tasks[0].name}")
         talk = self.filler(draw)
-        shift = int(layout.turn * 0.414 % 1 * len(tasks))  # spreads evenly, however many tasks there are
-        chosen = [tasks[(slot + shift) % len(tasks)] for slot in range(len(layout.slots))]
+        shift = int(plan.turn * 0.414 % 1 * len(tasks))  # spreads evenly, however many tasks there are
+        chosen = [tasks[(slot + shift) % len(tasks)] for slot in range(len(plan.slots))]
         items = [task.make(draw) for task in chosen]
         opening = [draw.told(f"At the end I will ask you this. {i.opening}") for i in items if i.opening]
         head = self.count(SYSTEM) + _MESSAGE + self.size(opening)
 
         blocks: list[Sequence[Exchange]] = []  # from the question backwards
         placed, distances = 0.0, []
-        for item, (distance, _) in zip(items, layout.slots, strict=True):
+        for item, (distance, _) in zip(items, plan.slots, strict=True):
             size, from_fact = self.size(item.exchanges), self._from_fact(item)
-            wanted = min(distance - from_fact, layout.length - head - size) - _QUESTION - placed
+            wanted = min(distance - from_fact, plan.length - head - size) - _QUESTION - placed
             gap = self._fill(talk, wanted)
             placed += self.size(gap)
             distances.append(placed + from_fact)
             placed += size
             blocks += [gap, item.exchanges]
-        blocks += [self._fill(talk, layout.length - head - _QUESTION - placed), opening]
+        blocks += [self._fill(talk, plan.length - head - _QUESTION - placed), opening]
         length = head + self.size(blocks[-2]) + placed
 
         probes = []
-        for task, item, before, (_, experiment) in zip(chosen, items, distances, layout.slots, strict=True):
+        for task, item, before, (_, experiment) in zip(chosen, items, distances, plan.slots, strict=True):
             question = self.count(item.question) + 2 * _MESSAGE
             probes.append(Probe(experiment, task, item, round(before + question), round(length + question)))
-        return Scene(layout, [exchange for block in reversed(blocks) for exchange in block], probes)
+        return Scene(plan, [exchange for block in reversed(blocks) for exchange in block], probes)
 
     def _from_fact(self, item: Item) -> float:
         texts = [text for exchange in item.exchanges for text in exchange]

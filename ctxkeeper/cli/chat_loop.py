@@ -9,8 +9,9 @@ from typing import Any
 from rich.console import Console
 
 from ctxkeeper.config.loading import without_credentials
+from ctxkeeper.display.terminal import literal, plain_table, printable
 from ctxkeeper.errors import CtxKeeperError, FactError
-from ctxkeeper.inspection.terminal import literal, plain_table, printable, report_view
+from ctxkeeper.inspection.report_view import report_view
 from ctxkeeper.report import Report
 from ctxkeeper.session import ChatSession
 

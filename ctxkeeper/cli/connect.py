@@ -1,11 +1,11 @@
-"""Chooses the client and the model for `ctxkeeper chat`."""
+"""Chooses the client and the model for `ctxkeeper chat` and `calibrate`."""
 
 import os
 from importlib import import_module
 from typing import Any
 
+from ctxkeeper.display.terminal import printable
 from ctxkeeper.errors import ConfigError
-from ctxkeeper.inspection.terminal import printable
 
 DEFAULT_MODELS = {"openai": "gpt-6-luna", "anthropic": "claude-haiku-5-5"}
 _KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}

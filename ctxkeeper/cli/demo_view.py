@@ -10,9 +10,10 @@ from rich.text import Text
 
 from ctxkeeper.cli import demo_story
 from ctxkeeper.config.loading import load_config
+from ctxkeeper.display.terminal import literal, plain_table
 from ctxkeeper.inspection.recording import Recording
 from ctxkeeper.inspection.replay import Replay, Step
-from ctxkeeper.inspection.terminal import distance_text, literal, plain_table
+from ctxkeeper.inspection.report_view import distance_text
 from ctxkeeper.inspection.totals import Totals
 from ctxkeeper.inspection.wire import is_within
 

@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 
 from ctxkeeper.config import Config, limits
 from ctxkeeper.config.loading import spelt, without_credentials
-from ctxkeeper.inspection.terminal import literal, plain_table
+from ctxkeeper.display.terminal import literal, plain_table
 from ctxkeeper.prompt.budget import PINNED_SHARE
 from ctxkeeper.providers.models import Sourced
 from ctxkeeper.text import shorten

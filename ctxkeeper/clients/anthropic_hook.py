@@ -13,7 +13,9 @@ from anthropic import APIRequest
 from ctxkeeper.clients import headers
 from ctxkeeper.clients.listening import run_and_listen
 from ctxkeeper.context import is_bypassed
-from ctxkeeper.driver import Answer, Body, Exchange, finish, settled
+from ctxkeeper.coroutines import finish, settled
+from ctxkeeper.driver import Answer, Exchange
+from ctxkeeper.formats.json import Json
 from ctxkeeper.keeper import Keeper
 
 _COUNT_PATH = "/v1/messages/count_tokens"
@@ -78,11 +80,11 @@ class _Transport:
     request: APIRequest
     call_next: Callable[[APIRequest], Any]
 
-    async def send(self, body: Body, added: Mapping[str, str]) -> Answer:
+    async def send(self, body: Json, added: Mapping[str, str]) -> Answer:
         merged = headers.with_added(self.request.headers, added)
         return await self._forward(self.request.stream, json_data=body, headers=merged)
 
-    async def send_own(self, body: Body) -> Answer:
+    async def send_own(self, body: Json) -> Answer:
         kept = headers.for_own_call(self.request.headers)
         return await self._forward(False, json_data=body, headers=kept, idempotency_key=None)
 

@@ -7,13 +7,14 @@ so that is where we listen. The app keeps the SDK's own objects, and gets each e
 import json
 import re
 import weakref
-from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, closing, suppress
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing, closing, suppress
 from typing import Any
 
 import httpx2
 
-from ctxkeeper.driver import Answer, Exchange, Transport, finish
+from ctxkeeper.coroutines import each, entered, finish_each
+from ctxkeeper.driver import Answer, Exchange, Transport
 from ctxkeeper.formats.json import field
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
@@ -32,6 +33,7 @@ class _Listener:
     def __init__(self, exchange: Exchange, transport: Transport) -> None:
         self._exchange = exchange
         self._transport = transport
+        self._reading = "aiter_bytes" if exchange.asynchronous else "iter_bytes"
         self._unfinished = bytearray()
         self._output_began = False
 
@@ -41,36 +43,26 @@ class _Listener:
         if answer.http is None or (answer.http.is_closed and not _is_event_stream(answer.http)):
             self._exchange.observe(answer.body())
             return
-        name = "aiter_bytes" if self._exchange.asynchronous else "iter_bytes"
-        relay = self._relay_async if self._exchange.asynchronous else self._relay
-        read = getattr(type(answer.http), name)
+        read = getattr(type(answer.http), self._reading)
         response = weakref.ref(answer.http)  # a cycle would keep a dropped stream's connection open
 
         def chunks(chunk_size: int | None = None) -> Any:
-            return relay(read(response())) if chunk_size is None else read(response(), chunk_size)
+            if chunk_size is not None:
+                return read(response(), chunk_size)
+            relayed = self._relay(read(response()))
+            return relayed if self._exchange.asynchronous else finish_each(relayed)
 
-        setattr(answer.http, name, chunks)
+        setattr(answer.http, self._reading, chunks)
 
-    def _relay(self, chunks: Any) -> Iterator[bytes]:
-        with closing(chunks):
-            for chunk in chunks:
-                for event in self._whole_events(chunk):
-                    if retry := finish(self._hear(event)):
-                        with closing(retry):
-                            yield from retry.iter_bytes()
-                        return
-                    yield event
-        if self._unfinished:
-            yield self._last_piece()
-
-    async def _relay_async(self, chunks: Any) -> AsyncIterator[bytes]:
-        async with aclosing(chunks):
-            async for chunk in chunks:
+    async def _relay(self, chunks: Any) -> AsyncGenerator[bytes]:
+        closed: Any = aclosing if self._exchange.asynchronous else closing
+        async with AsyncExitStack() as stack:
+            async for chunk in each(await entered(stack, closed(chunks))):
                 for event in self._whole_events(chunk):
                     if retry := await self._hear(event):
-                        async with aclosing(retry):
-                            async for piece in retry.aiter_bytes():
-                                yield piece
+                        await entered(stack, closed(retry))
+                        async for piece in each(getattr(retry, self._reading)()):
+                            yield piece
                         return
                     yield event
         if self._unfinished:

@@ -14,8 +14,10 @@ from openai._models import FinalRequestOptions
 from ctxkeeper.clients import headers
 from ctxkeeper.clients.listening import run_and_listen
 from ctxkeeper.context import is_bypassed
-from ctxkeeper.driver import Answer, Body, Exchange, finish, settled
+from ctxkeeper.coroutines import finish, settled
+from ctxkeeper.driver import Answer, Exchange
 from ctxkeeper.formats import Api
+from ctxkeeper.formats.json import Json
 from ctxkeeper.keeper import Keeper
 
 _CHAT_PATHS: dict[str, Api] = {"/chat/completions": "chat", "/responses": "responses"}
@@ -61,7 +63,7 @@ async def _request(client: Any, cast_to: Any, options: FinalRequestOptions, **st
     return answer.result
 
 
-def _whole_body(fields: Mapping[str, Any], extra_body: Mapping[str, Any] | None) -> Body:
+def _whole_body(fields: Mapping[str, Any], extra_body: Mapping[str, Any] | None) -> Json:
     """The SDK merges `extra_body` after our hook, where it would overwrite the rewrite."""
     return {
         key: list(value) if isinstance(value, Iterator | tuple) else value
@@ -77,11 +79,11 @@ class _Transport:
     options: FinalRequestOptions
     streaming: dict[str, Any]
 
-    async def send(self, body: Body, added: Mapping[str, str]) -> Answer:
+    async def send(self, body: Json, added: Mapping[str, str]) -> Answer:
         changes = {"json_data": body, "headers": headers.with_added(self.options.headers or {}, added)}
         return await self._request(self.cast_to, changes, self.streaming)
 
-    async def send_own(self, body: Body) -> Answer:
+    async def send_own(self, body: Json) -> Answer:
         changes = {
             "json_data": body,
             "headers": headers.for_own_call(self.options.headers or {}),

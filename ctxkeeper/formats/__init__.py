@@ -1,4 +1,4 @@
-"""Reads and edits the JSON of the three APIs. Nothing outside this package knows their shapes."""
+"""Reads and edits the JSON of the three APIs. The rest of the core never sees their shapes."""
 
 from typing import Literal
 

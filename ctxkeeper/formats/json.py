@@ -71,10 +71,6 @@ def _canonical(value: Any) -> Any:
     return form
 
 
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-
-
 def field(source: object, *path: str) -> Any:
     """A value from nested dicts or SDK objects, or None."""
     for name in path:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ctxkeeper.errors import RequestError
-from ctxkeeper.formats.json import TEXT_TYPES, Json, as_text, field
+from ctxkeeper.formats.json import TEXT_TYPES, Json, field
 from ctxkeeper.prompt.blocks import split_echoes
 from ctxkeeper.providers import media, tokens
 from ctxkeeper.providers.models import Profile
-from ctxkeeper.text import well_formed
+from ctxkeeper.text import as_text, well_formed
 from ctxkeeper.transcript import Part, PartKind
 
 MAX_TEXT_CHARACTERS = 200_000_000

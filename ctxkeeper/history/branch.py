@@ -5,13 +5,13 @@ from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
 from ctxkeeper.capture import Captured
-from ctxkeeper.formats.json import Json, as_text, markers
+from ctxkeeper.formats.json import Json, markers
 from ctxkeeper.history.reader import Items, Reader
 from ctxkeeper.prompt.layout import Layout
 from ctxkeeper.prompt.quoter import Quoter
 from ctxkeeper.providers.correction import Sent
 from ctxkeeper.store.base import Opened
-from ctxkeeper.text import digest
+from ctxkeeper.text import as_text, digest
 from ctxkeeper.transcript import Message, Transcript
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import json
 
 from ctxkeeper.facts import Pins
 from ctxkeeper.formats.json import Json
-from ctxkeeper.history.seen import stored_history
+from ctxkeeper.history.seen import whole_history
 from ctxkeeper.store.base import Shelf, Store
 
 
@@ -14,11 +14,11 @@ def export_conversation(store: Store, name: str) -> Json | None:
     if found is None:
         return None
     shelf = Shelf(store, found.token)
-    api, last_request = stored_history(shelf) or (None, [])
+    api, messages = whole_history(shelf, name)
     return {
         "name": name,
         "api": api,
-        "messages": [json.loads(item) for item in store.history(name)] or last_request,
+        "messages": messages,
         "pins": Pins.load(found.pins).model_dump(mode="json"),
         "records": {
             kind: [

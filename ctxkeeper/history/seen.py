@@ -74,6 +74,12 @@ def stored_history(shelf: Shelf) -> tuple[str, list[Json]] | None:
     return (entries[last]["api"], _path(entries, last)) if last else None
 
 
+def whole_history(shelf: Shelf, name: str) -> tuple[str | None, list[Json]]:
+    """Like `stored_history`, but a session's own comes first: it has the last reply, and is never evicted."""
+    api, last_request = stored_history(shelf) or (None, [])
+    return api, [json.loads(item) for item in shelf.store.history(name)] or last_request
+
+
 def _entries(shelf: Shelf, keys: list[str] | None) -> dict[str, Any]:
     return {record.variant: json.loads(record.value) for record in shelf.read(KIND, keys)}
 

@@ -1,12 +1,11 @@
 """Picks the one conversation to inspect, from a file or from a store. A store is only read."""
 
-import json
 from contextlib import closing
 from dataclasses import replace
 from typing import cast
 
 from ctxkeeper.formats import Api
-from ctxkeeper.history.seen import stored_history
+from ctxkeeper.history.seen import whole_history
 from ctxkeeper.inspection.files import read_transcript
 from ctxkeeper.inspection.recording import STORED_NOTE, Recording, TranscriptError
 from ctxkeeper.store import Store, open_store
@@ -44,9 +43,7 @@ def _from_store(store: Store, name: str | None, api: Api | None) -> Recording:
         names = ", ".join(repr(listing.name) for listing in store.conversations()[:_NAMES_SHOWN])
         cause = "Name a conversation with --conversation." if name is None else f"The store has no {name!r}."
         raise TranscriptError(f"{cause} {f'The last used are {names}.' if names else 'The store is empty.'}")
-    # A session's own history also holds the last reply, and survives the eviction of records.
-    seen_api, seen = stored_history(Shelf(store, opened.token)) or (None, [])
-    items = [json.loads(text) for text in store.history(name)] or seen
+    seen_api, items = whole_history(Shelf(store, opened.token), name)
     recording = Recording.of(name, items, api or cast(Api | None, seen_api))
     if not recording.ends:
         raise TranscriptError(f"The store has no messages of {name!r} yet.")

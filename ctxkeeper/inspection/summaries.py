@@ -11,10 +11,11 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
+from ctxkeeper.display.terminal import literal, plain_table
 from ctxkeeper.display.words import counted, percent
 from ctxkeeper.inspection.comparison import Outcome
 from ctxkeeper.inspection.findings import Findings
-from ctxkeeper.inspection.terminal import distance_text, facts_view, literal, plain_table
+from ctxkeeper.inspection.report_view import distance_text, facts_view
 from ctxkeeper.inspection.totals import Side, Totals
 from ctxkeeper.inspection.wire import is_within
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ctxkeeper.formats.json import as_text
+from ctxkeeper.text import as_text
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|prompt is too long|maximum context length|exceed_context_size"

@@ -11,12 +11,11 @@ from ctxkeeper.retrieval import speakers, splitting
 from ctxkeeper.retrieval.lexical import Postings
 from ctxkeeper.retrieval.passages import Header, Passage
 from ctxkeeper.retrieval.targets import Targets
-from ctxkeeper.transcript import Part, Span, Transcript
+from ctxkeeper.transcript import RECALL_TOOL, Part, Span, Transcript
 
 Shared = WeakValueDictionary[tuple[str, bool, int], Passage]
 
 USER, ASSISTANT, CALL, RESULT = range(4)
-RECALL_TOOL = "recall"
 SHORT_REPLY = 400  # characters; a reply this short is talk, and is embedded sentence by sentence
 _PASSAGE_OVERHEAD = 750  # bytes of Python objects around each passage
 _CALL_OVERHEAD = 900

@@ -4,10 +4,11 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Sequ
 from functools import partial
 from typing import Any
 
-from ctxkeeper.driver import finish
+from ctxkeeper.coroutines import finish, finish_each
 from ctxkeeper.facts import Fact, GivenFacts, fact_text
 from ctxkeeper.formats.json import Json
-from ctxkeeper.session.base import Content, Message, Session, ToolResults
+from ctxkeeper.session.base import Session
+from ctxkeeper.session.given import Content, Given, ToolResults
 from ctxkeeper.session.images import Image
 from ctxkeeper.session.reply import Reply
 
@@ -31,7 +32,7 @@ class ChatSession(Session):
         `tool_results` maps each pending call's id to its result, or to the exception that it raised.
         `facts` replaces the app's current facts. `options` go to the SDK, for this turn only.
         """
-        return finish(self._send(Message(content, images, tool_results, facts, options)))
+        return finish(self._send(Given(content, images, tool_results, facts, options)))
 
     def stream(
         self,
@@ -43,12 +44,7 @@ class ChatSession(Session):
         **options: Any,
     ) -> Generator[str]:
         """Like `send`, but yields the text as it comes. Read to its end, it sets `last_reply`."""
-        pieces = self._stream(Message(content, images, tool_results, facts, options))
-        try:
-            while (text := finish(_next(pieces))) is not None:
-                yield text
-        finally:
-            finish(pieces.aclose())
+        return finish_each(self._stream(Given(content, images, tool_results, facts, options)))
 
     def pin(self, key: str, value: object) -> None:
         """Keeps a fact within Δ* from now on. The same key again replaces the value."""
@@ -89,7 +85,7 @@ class AsyncChatSession(Session):
         facts: GivenFacts | None = None,
         **options: Any,
     ) -> Reply:
-        return await self._send(Message(content, images, tool_results, facts, options))
+        return await self._send(Given(content, images, tool_results, facts, options))
 
     def stream(
         self,
@@ -100,7 +96,7 @@ class AsyncChatSession(Session):
         facts: GivenFacts | None = None,
         **options: Any,
     ) -> AsyncGenerator[str]:
-        return self._stream(Message(content, images, tool_results, facts, options))
+        return self._stream(Given(content, images, tool_results, facts, options))
 
     def pin(self, key: str, value: object) -> Awaitable[None]:
         """Await it to save the pin at once; otherwise it is saved before the next turn."""
@@ -135,7 +131,3 @@ class _OnAwait:
 
     def __await__(self) -> Generator[Any, None, None]:
         return self._work().__await__()
-
-
-async def _next(pieces: AsyncGenerator[str]) -> str | None:
-    return await anext(pieces, None)

@@ -14,7 +14,7 @@ from ctxkeeper.calibration.scenes import sweep
 
 def trials(recall, context=16_000, rounds=9):
     rng = random.Random(0)
-    places = ((distance, layout.length) for layout in sweep(context, rounds) for distance, _ in layout.slots)
+    places = ((distance, plan.length) for plan in sweep(context, rounds) for distance, _ in plan.slots)
     return tuple(Trial(*place, rng.random() < recall(*place)) for place in places)
 
 

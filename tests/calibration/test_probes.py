@@ -23,8 +23,8 @@ def texts(scene, probe):
 
 @each_task
 def test_every_answer_follows_from_the_text_even_among_many_of_its_kind(task):
-    for layout in scenes.sweep(6000, rounds=2)[::5]:
-        scene = BUILDER.build(layout, [task])
+    for plan in scenes.sweep(6000, rounds=2)[::5]:
+        scene = BUILDER.build(plan, [task])
         assert len({probe.item.question for probe in scene.probes}) == len(scene.probes) > 15
         for probe in scene.probes:
             assert solve(texts(scene, probe))[0] == probe.item.answer
@@ -56,8 +56,8 @@ def test_a_number_may_have_a_thousands_separator():
 
 def test_the_both_ends_question_also_opens_the_conversation():
     tasks = [BY_NAME["key-value, asked at both ends"], BY_NAME["key-value"]]
-    layout = scenes.Layout("two", 2000, [(500, "distance"), (900, "distance")], 0)
-    scene = BUILDER.build(layout, tasks)
+    plan = scenes.Plan("two", 2000, [(500, "distance"), (900, "distance")], 0)
+    scene = BUILDER.build(plan, tasks)
     both, one = (probe.item.question for probe in scene.probes)
     assert both in scene.exchanges[0][0]
     assert one not in str(scene.exchanges)
@@ -65,19 +65,19 @@ def test_the_both_ends_question_also_opens_the_conversation():
 
 @pytest.mark.parametrize("context", [1500, 3000, 40_000])
 def test_facts_land_where_they_were_planned_and_are_recorded_where_they_are(context):
-    for layout in scenes.sweep(context, rounds=2):
-        scene = BUILDER.build(layout, TASKS)
-        for probe, (planned, _) in zip(scene.probes, layout.slots, strict=True):
+    for plan in scenes.sweep(context, rounds=2):
+        scene = BUILDER.build(plan, TASKS)
+        for probe, (planned, _) in zip(scene.probes, plan.slots, strict=True):
             assert probe.distance == pytest.approx(solve(texts(scene, probe))[1], rel=0.06, abs=20)
             assert probe.distance == pytest.approx(planned, rel=0.04, abs=150)
-            assert probe.length == pytest.approx(layout.length, rel=0.04, abs=100)
+            assert probe.length == pytest.approx(plan.length, rel=0.04, abs=100)
 
 
 def test_every_length_has_facts_at_the_same_two_distances():
-    layouts = scenes.sweep(32_000, rounds=3)
-    fixed = {tuple(distance for distance, kind in layout.slots if kind == "length") for layout in layouts}
+    plans = scenes.sweep(32_000, rounds=3)
+    fixed = {tuple(distance for distance, kind in plan.slots if kind == "length") for plan in plans}
     assert fixed == {(120, 300)}
-    assert len({layout.length for layout in layouts}) == 5
+    assert len({plan.length for plan in plans}) == 5
 
 
 def test_the_seed_alone_decides_a_conversation():

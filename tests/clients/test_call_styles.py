@@ -1,5 +1,7 @@
 """Every kind of client and style of call reaches the provider rewritten once, and has its usage read."""
 
+import asyncio
+
 import anthropic
 import openai
 import pytest
@@ -18,6 +20,7 @@ from tests.clients.app import (
     in_a_loop,
     reply_text,
     streamed_text,
+    text_in,
     user,
 )
 from tests.support.provider import DEFAULT_TEXT, request, resource
@@ -202,3 +205,16 @@ async def test_a_failure_to_read_usage_does_not_cost_the_app_its_reply(provider,
     assert await ask(client, api) == await ask(client, api, stream=True) == DEFAULT_TEXT
     assert "OSError" in caplog.text
     assert "private text" not in caplog.text
+
+
+@each_api
+def test_a_sync_stream_outlives_an_event_loop_in_which_it_was_begun(provider, api):
+    provider.trickle = True
+    client = ctxkeeper.wrap(provider.client(api), CONFIG)
+
+    async def begin():
+        events = iter(resource(client, api).create(**request(api, [user()]), stream=True))
+        return next(events), events
+
+    first, rest = asyncio.run(begin())
+    assert "".join(map(text_in, [first, *rest])) == DEFAULT_TEXT

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -204,6 +205,44 @@ def test_a_model_that_needs_the_extra_says_so(monkeypatch):
     monkeypatch.setattr("ctxkeeper.retrieval.choices.find_spec", lambda name: None)
     with pytest.raises(ConfigError, match="needs sentence-transformers"):
         keeper(embedder="intfloat/e5-small-v2")
+
+
+def test_a_query_is_embedded_once_and_to_the_same_effect_with_or_without_a_second_thread(monkeypatch):
+    embed, threads = models.Embedding.embed, []
+
+    def watched(model, texts, *, is_query=False):
+        threads.extend([threading.current_thread().name] * is_query)
+        return embed(model, texts, is_query=is_query)
+
+    def no_more_threads(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(models.Embedding, "embed", watched)
+    beside, alone = keeper(), keeper()
+    for one in (beside, alone):
+        ask(one, HISTORY, QUESTION, conversation="warming")
+    threads.clear()
+    first = ask(beside, HISTORY, QUESTION)
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", no_more_threads)
+        second = ask(alone, HISTORY, QUESTION)
+    assert threads == ["ctxkeeper-query", threading.current_thread().name]
+    assert CAR in recalled(first)
+    assert first.request == second.request
+    assert not second.report.degraded
+
+
+def test_turns_that_overlap_each_get_their_own_querys_vector():
+    one = keeper()
+    cases = [(CAR, QUESTION), ("Our spaniel sleeps beside the stove.", "Where did a dog nap?")] * 8
+    cases = [
+        (fact, [*said(fact), *filler(30, seed)], question) for seed, (fact, question) in enumerate(cases)
+    ]
+    for _, history, question in cases:
+        one.warm(request([*history, user(question)]))
+    with ThreadPoolExecutor(8) as pool:
+        blocks = pool.map(lambda case: recalled(ask(one, *case[1:], warm=False)), cases)
+    assert all(fact in block for (fact, *_), block in zip(cases, blocks, strict=True))
 
 
 FORK_THEN_EXIT = """
