@@ -61,6 +61,7 @@ class Vectors:
         self._unread: deque[Passage] = deque()  # not yet looked for on the shelf
         self._to_do: deque[Passage] = deque()  # to embed, to save, or both
         self._unsaved: list[Passage] = []
+        self._newest: set[Passage] = set()  # what this turn added
         self._faiss: Any = None
         self._code_bytes = 0
         self.store_problem = ""
@@ -75,6 +76,7 @@ class Vectors:
         return self._code_bytes + (self.rows * int(self._faiss.code_size) if self._faiss else 0)
 
     def add(self, passages: Sequence[Passage]) -> None:
+        self._newest = set(passages)
         if self._shelf:
             self._unread.extend(passages)
         else:
@@ -93,10 +95,15 @@ class Vectors:
             with self._worker.held():
                 has_more = self._step()
 
-    def catch_up(self, passages: Sequence[Passage]) -> bool:
-        """Give these passages their vectors now, if the shelf has them or they are few."""
+    def catch_up(self, passages: Sequence[Passage], *, is_urgent: bool) -> bool:
+        """Give these passages their vectors now, if the shelf has them or they are few.
+
+        Unless that is urgent, a turn does not wait for the background to finish what earlier turns gave it.
+        """
         if _are_embedded(passages):
             return True
+        if not (is_urgent or all(one.codes is not None or one in self._newest for one in passages)):
+            return False
         if not self._shelf and not _are_few(passages):
             return False
         model = self._embedder.ready(self._retriever.turn_patience)
@@ -140,7 +147,7 @@ class Vectors:
         self._worker.cancel(self._step_when_loaded)
         # New queues, so that a step under way finds its own as it left them.
         self._unread, self._to_do, self._unsaved = deque(), deque(), []
-        self._faiss, self._code_bytes = None, 0
+        self._newest, self._faiss, self._code_bytes = set(), None, 0
 
     def _step_when_loaded(self) -> bool:
         """While the model loads, each step is a short wait, so that an exit or a fork is not held up."""

@@ -43,7 +43,6 @@ def need(query: Query, ranking: Ranking, is_far: Mask, is_near: Mask, is_users: 
     far, near = (ranking.closeness[side].max(initial=0) for side in (is_far, is_near))
     covered, covered_near = (ranking.coverage[side].max(initial=0) for side in (is_far, is_near))
     adds_words = covered > covered_near + 2 * MARGIN
-    is_plain_question = query.is_short and query.is_question
 
     if query.looks_back and (query.is_short or far >= near - 2 * MARGIN):
         wanted = is_far & (matches >= WIDE * best)
@@ -52,7 +51,7 @@ def need(query: Query, ranking: Ranking, is_far: Mask, is_near: Mask, is_users: 
     if not (query.is_question or len(query.terms) > 1 or missing.any()):
         return None  # "thanks" and "continue" match their own earlier copies
     wanted = is_far & ((matches >= NARROW * best) | missing)
-    if far >= (max(SIMILAR, near + MARGIN / 2) if is_plain_question else max(CLOSE, near + MARGIN)):
+    if far >= (max(SIMILAR, near + MARGIN / 2) if query.is_plain_question else max(CLOSE, near + MARGIN)):
         return Need(wanted, 1, "distant passages match the message better than near ones")
     # An embedder may not know the language, and cues in English cannot fire, so words count for more.
     if adds_words and (covered >= COVERED or not query.is_english):

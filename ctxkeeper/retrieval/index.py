@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,9 +120,11 @@ class Index:
 
     def similarity(self, query: str, spans: Sequence[Span]) -> Floats | None:
         """Each span's cosine with the query, or None with no embedder. One not yet embedded scores 0."""
-        if not self._vectors or (vector := self._embed(self._read(query))) is None:
+        asked = self._read(query)
+        if not self._vectors or (vector := self._embed(asked)) is None:
             return None
-        self._was_incomplete |= not self._statements.add(spans, self._vectors.catch_up)
+        catch_up = partial(self._vectors.catch_up, is_urgent=asked.wants_answer)
+        self._was_incomplete |= not self._statements.add(spans, catch_up)
         return self._statements.cosines(spans, vector)
 
     def _begin_turn(self) -> None:
@@ -156,7 +159,9 @@ class Index:
         vectors, passages = self._vectors, self.corpus.passages
         signals, found = Signals(self.corpus, extent.rows, query), None
         if vectors:
-            self._was_incomplete |= not vectors.catch_up(passages[vectors.rows : extent.far])
+            self._was_incomplete |= not vectors.catch_up(
+                passages[vectors.rows : extent.far], is_urgent=query.wants_answer
+            )
             vectors.admit(passages, max(extent.far, self._settled_rows()))
             if vectors.rows and (vector := self._embed(query)) is not None:
                 found = vectors.search(vector)

@@ -68,6 +68,15 @@ class Query:
     looks_back: bool  # it asks for something that was said
     context: str  # the user's message before, when this one makes no sense without it
 
+    @property
+    def is_plain_question(self) -> bool:
+        return self.is_short and self.is_question
+
+    @property
+    def wants_answer(self) -> bool:
+        """Whether the reply is likely to stand or fall by what is recalled."""
+        return self.looks_back or self.is_plain_question
+
     @classmethod
     def read(cls, message: str, previous: str = "", names: Collection[str] = (), today: int = 0) -> "Query":
         said, text, named, day = wording(message, names)

@@ -36,6 +36,8 @@ class Retriever:
         return None if vectors is None else vectors[0]
 
     def begin_embedding(self, text: str) -> Future[Floats | None] | None:
-        """`embed_query` on another core, if one can be had and the model is ready."""
+        """`embed_query` on a second core, if the model is ready and indexing has not taken one already."""
         is_ready = self._is_built_in and self.embedder and self.embedder.loader.model
-        return _sideline.start(lambda: self.embed_query(text)) if is_ready else None
+        return (
+            _sideline.start(lambda: self.embed_query(text)) if is_ready and not self.worker.is_busy else None
+        )

@@ -27,6 +27,10 @@ class Worker(Guard):
         self._is_running = False
         super().__init__()
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._jobs) or self._holding.locked()
+
     def submit(self, job: Job) -> None:
         with self._lock:
             self._jobs[job] = None

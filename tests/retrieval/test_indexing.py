@@ -13,8 +13,9 @@ import pytest
 from ctxkeeper import ConfigError, StoreError
 from ctxkeeper.retrieval import backends, dense, models
 from ctxkeeper.retrieval.passages import Passage
+from ctxkeeper.retrieval.worker import Worker
 from ctxkeeper.store.base import Shelf
-from tests.retrieval.chats import WordEmbedder, ask, filler, keeper, recalled, request, said, user
+from tests.retrieval.chats import WordEmbedder, ask, filler, keeper, recalled, request, said, tool_use, user
 
 CAR = "The hatchback is parked behind the bakery."
 HISTORY = [*said(CAR), *filler(40)]
@@ -46,6 +47,29 @@ def test_a_large_backlog_is_searched_by_words_and_reported_while_the_worker_embe
     assert CAR in recalled(prepared)
     assert "not yet complete" in prepared.report.degraded[0]
     prepared = ask(slow, HISTORY, QUESTION)
+    assert CAR in recalled(prepared)
+    assert not prepared.report.degraded
+
+
+def test_only_a_question_waits_for_what_the_background_is_behind_with(monkeypatch):
+    monkeypatch.setattr(Worker, "submit", lambda worker, job: None)
+    embedder = WordEmbedder()
+    one = keeper(embedder=embedder)
+    start = filler(10, 1)
+    ask(one, start, "Go on.")
+    history = [*start, *HISTORY]
+    one.prepare(request([*history, user("Go."), *tool_use("a", "f", "{}", "Done.")]))  # searches nothing
+
+    prepared = ask(one, history, "Tell me more about glaciers and their funding.", warm=False)
+    assert CAR not in embedder.texts
+    assert "not yet complete" in prepared.report.degraded[0]
+    prepared = ask(one, history, QUESTION, warm=False)
+    assert CAR in recalled(prepared)
+    assert not prepared.report.degraded
+
+
+def test_a_turn_embeds_the_distant_text_that_it_brought_itself():
+    prepared = ask(keeper(embedder=WordEmbedder()), HISTORY, "Fetch an automobile, now.", warm=False)
     assert CAR in recalled(prepared)
     assert not prepared.report.degraded
 
@@ -218,6 +242,7 @@ def test_a_query_is_embedded_once_and_to_the_same_effect_with_or_without_a_secon
         raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr(models.Embedding, "embed", watched)
+    monkeypatch.setattr(Worker, "submit", lambda worker, job: None)  # so that it is never busy
     beside, alone = keeper(), keeper()
     for one in (beside, alone):
         ask(one, HISTORY, QUESTION, conversation="warming")
