@@ -8,7 +8,7 @@ import heapq
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, filterfalse, islice
 from operator import attrgetter, itemgetter
 
@@ -40,6 +40,7 @@ SAME_SUBJECT = 0.5  # the share of the shorter statement's words that the other 
 class _Choice:
     wanted: list[Fact]  # the most important first
     others: Sequence[Fact] = ()  # not wanted, but one may revise a fact that is
+    _revisions: dict[Fact, Fact] = field(default_factory=dict)
 
     @cached_property
     def _newest_first(self) -> list[Fact]:
@@ -47,9 +48,12 @@ class _Choice:
 
     def newest_revision(self, fact: Fact) -> Fact:
         """The last statement that looks to be about the same thing, which may be this one."""
-        words = fact.subject_words
-        sharing = (other for other in self._newest_first if not words.isdisjoint(other.subject_words))
-        return next((other for other in sharing if _are_alike(words, other.subject_words)), fact)
+        if fact not in self._revisions:
+            words = fact.subject_words
+            sharing = (other for other in self._newest_first if not words.isdisjoint(other.subject_words))
+            alike = (other for other in sharing if _are_alike(words, other.subject_words))
+            self._revisions[fact] = next(alike, fact)
+        return self._revisions[fact]
 
 
 def captured_lines(view: View, share: int, room: int) -> list[Line]:

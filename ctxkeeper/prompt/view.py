@@ -1,6 +1,7 @@
 """What a policy sees of one turn. Every size here is in our own tokens."""
 
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 
 from ctxkeeper.facts import Fact
 from ctxkeeper.lazy import cached_property
@@ -41,9 +42,8 @@ class View:
         position = span.message
         if (position >= self.near_from or position == self._lead) and self._is_original_near(span):
             return True
-        return position in self._near_quotes and any(
-            quote.holds(span) for quote in self._near_quotes[position]
-        )
+        quotes = self._near_quotes.get(position)
+        return quotes is not None and any(map(Span.holds, quotes, repeat(span)))
 
     def is_wholly_far(self, position: int) -> bool:
         """A quick test that no word of that message will be within Δ*, itself or as a copy."""
