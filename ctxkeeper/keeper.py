@@ -21,6 +21,7 @@ from ctxkeeper.prompt.view import View
 from ctxkeeper.providers.refusals import Mismatch, diagnose
 from ctxkeeper.report import Report
 from ctxkeeper.rewriting.intake import Intake
+from ctxkeeper.rewriting.known_facts import captured_facts
 from ctxkeeper.rewriting.sizing import Sizing
 from ctxkeeper.store import open_store
 from ctxkeeper.store.base import Listing
@@ -107,7 +108,7 @@ class Keeper:
         return corrected if corrected.request != prepared.request else None
 
     def warm(self, request: Request, api: str = "chat", *, conversation: str | None = None) -> None:
-        """Return once this history is fully indexed."""
+        """Return once this history is fully indexed, or the embedder has failed or not loaded in time."""
         with self._intake.opened(Call(request, api, conversation, is_preview=True), indexed=True):
             pass
 
@@ -140,7 +141,7 @@ class Keeper:
     def facts(self, conversation: str) -> list[Fact]:
         """The pinned facts, then those captured from the user's words, oldest first."""
         pins = self._conversations.pins(conversation)
-        captured = self._intake.captured(conversation)
+        captured = captured_facts(conversation, self._conversations, self._intake)
         return [
             *pins.current(self.config.facts),
             *(fact for fact in captured if not pins.is_forgotten(fact.text)),

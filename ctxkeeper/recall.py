@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from ctxkeeper.formats import format_of
-from ctxkeeper.formats.json import Json
+from ctxkeeper.formats.json import Json, plain
 from ctxkeeper.prompt.view import View
 from ctxkeeper.providers.tokens import fitting_length
 from ctxkeeper.transcript import RECALL_TOOL, Span
@@ -29,7 +29,7 @@ _USAGE = "Give `query` to search, or `reference` (such as r12.0) to reopen a cle
 
 def recall_tool(api: str) -> Json:
     """The tool's definition, for a request's `tools`. `Keeper.recall` answers its calls."""
-    return format_of(api).tool_definition(RECALL_TOOL, _DESCRIPTION, json.loads(json.dumps(_SCHEMA)))
+    return format_of(api).tool_definition(RECALL_TOOL, _DESCRIPTION, plain(_SCHEMA))
 
 
 def answer(view: View, arguments: Mapping[str, object] | str) -> str:

@@ -19,7 +19,7 @@ _ABSENT = Opened("<absent>", "")
 
 
 @dataclass(frozen=True, slots=True)
-class Conversation:
+class OpenConversation:
     name: str | None
     opened: Opened
     pins: Pins
@@ -41,11 +41,11 @@ class Conversations:
 
     def open(
         self, name: str | None, facts: GivenFacts | None, faults: Faults, *, save: bool, create: bool = False
-    ) -> Conversation:
+    ) -> OpenConversation:
         """`save` stores the given facts. Unless that or `create` is set, a deleted conversation stays so."""
         given = None if facts is None else fact_texts(facts)
         if name is None:
-            return Conversation(
+            return OpenConversation(
                 None, Opened(UNNAMED, ""), Pins(given=given or {}), Shelf(self.store, UNNAMED)
             )
         opened = faults.attempt("store", partial(self._reach, checked_name(name), create=save or create))
@@ -56,12 +56,12 @@ class Conversations:
             if save:
                 saved = faults.attempt("store", partial(self.change, name, lambda stored: stored.give(given)))
                 opened = saved or opened._replace(pins=pins.model_dump_json())
-        return Conversation(
+        return OpenConversation(
             name, opened, pins, None if opened.token == _ABSENT.token else Shelf(self.store, opened.token)
         )
 
     def branch(
-        self, conversation: Conversation, items: Items, faults: Faults
+        self, conversation: OpenConversation, items: Items, faults: Faults
     ) -> AbstractContextManager[Branch]:
         """The locked branch that holds a request's history."""
         scope, restore = (

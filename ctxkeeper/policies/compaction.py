@@ -1,4 +1,4 @@
-"""Chooses when to cut and how deep. `cut` carries that out."""
+"""Chooses when to cut and how deep. `rewriting.cut` carries that out."""
 
 from typing import Annotated, ClassVar
 

@@ -13,7 +13,7 @@ from ctxkeeper.retrieval.passages import Header, Passage
 from ctxkeeper.retrieval.targets import Targets
 from ctxkeeper.transcript import RECALL_TOOL, Part, Span, Transcript
 
-Shared = WeakValueDictionary[tuple[str, bool, int], Passage]
+PassagePool = WeakValueDictionary[tuple[str, bool, int], Passage]
 
 USER, ASSISTANT, CALL, RESULT = range(4)
 SHORT_REPLY = 400  # characters; a reply this short is talk, and is embedded sentence by sentence
@@ -38,11 +38,11 @@ _NO_HEADER = Header()
 
 
 class Corpus:
-    def __init__(self, transcript: Transcript, shared: Shared) -> None:
+    def __init__(self, transcript: Transcript, pool: PassagePool) -> None:
         self.transcript = transcript
         self.passages: list[Passage] = []
         self.postings = Postings()
-        self._shared = shared
+        self._pool = pool
         self._table: NDArray[Any] = np.empty(0, _ROW)
         self._targets = Targets()
         self._first_rows = [0]  # of each message, then the total
@@ -138,7 +138,7 @@ class Corpus:
 
     def _add(self, text: str, by_sentence: bool, body: int) -> Passage:
         key = (text, by_sentence, body)
-        passage = self._shared.get(key) or self._shared.setdefault(key, Passage(*key))
+        passage = self._pool.get(key) or self._pool.setdefault(key, Passage(*key))
         self.passages.append(passage)
         self._bytes += _bytes(passage)
         return passage

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctxkeeper.errors import StoreError
+from ctxkeeper.retrieval.guard import native_call
 from ctxkeeper.retrieval.models import TURN_PATIENCE, Embedding, Floats, Model, unit
 from ctxkeeper.retrieval.passages import Passage
 from ctxkeeper.retrieval.retriever import Retriever
@@ -61,7 +62,7 @@ class Vectors:
         self._unread: deque[Passage] = deque()  # not yet looked for on the shelf
         self._to_do: deque[Passage] = deque()  # to embed, to save, or both
         self._unsaved: list[Passage] = []
-        self._newest: set[Passage] = set()  # what this turn added
+        self._is_behind = False  # the background had not finished with earlier turns when this one began
         self._faiss: Any = None
         self._code_bytes = 0
         self.store_problem = ""
@@ -76,7 +77,7 @@ class Vectors:
         return self._code_bytes + (self.rows * int(self._faiss.code_size) if self._faiss else 0)
 
     def add(self, passages: Sequence[Passage]) -> None:
-        self._newest = set(passages)
+        self._is_behind = bool(self._unread or self._to_do) and self._worker.has(self._step_when_loaded)
         if self._shelf:
             self._unread.extend(passages)
         else:
@@ -87,7 +88,7 @@ class Vectors:
         if self._unread or self._to_do:
             self._worker.submit(self._step_when_loaded)
 
-    def finish(self, passages: Sequence[Passage]) -> None:
+    def drain(self, passages: Sequence[Passage]) -> None:
         """Work through the backlog now, unless these passages have their vectors and nothing is to be saved."""
         is_ready = self._embedder.ready(self._retriever.patience) is not None
         has_more = is_ready and bool(self._shelf or not _are_embedded(passages))
@@ -102,7 +103,7 @@ class Vectors:
         """
         if _are_embedded(passages):
             return True
-        if not (is_urgent or all(one.codes is not None or one in self._newest for one in passages)):
+        if self._is_behind and not is_urgent:
             return False
         if not self._shelf and not _are_few(passages):
             return False
@@ -125,12 +126,12 @@ class Vectors:
             lengths = np.array([end - start for one in ready for start, end in one.pieces()], np.float32)
             if self._faiss is None:
                 self._faiss = faiss.IndexFlatIP(pieces.shape[1])
-            with _one_thread():
+            with _in_faiss():
                 self._faiss.add(unit(np.add.reduceat(pieces * np.sqrt(lengths)[:, None], starts)))
             self._code_bytes += pieces.size
 
     def search(self, query: Floats) -> Similarities:
-        with _one_thread():
+        with _in_faiss():
             # Every row's cosine is a signal for its neighbours, and with no ranking to keep they are cheap.
             _, found, rows = self._faiss.range_search(query[None], -np.inf)
         cosines = np.zeros(self.rows, np.float32)
@@ -147,7 +148,7 @@ class Vectors:
         self._worker.cancel(self._step_when_loaded)
         # New queues, so that a step under way finds its own as it left them.
         self._unread, self._to_do, self._unsaved = deque(), deque(), []
-        self._newest, self._faiss, self._code_bytes = set(), None, 0
+        self._faiss, self._code_bytes = None, 0
 
     def _step_when_loaded(self) -> bool:
         """While the model loads, each step is a short wait, so that an exit or a fork is not held up."""
@@ -241,11 +242,12 @@ def _key(passage: Passage) -> str:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
-    """OpenMP's pool would take the app's cores, and hangs in a forked child. The setting is per thread."""
-    threads = faiss.omp_get_max_threads()
+def _in_faiss() -> Iterator[None]:
+    """On one thread: OpenMP's pool would take the app's cores, and hangs in a forked child."""
+    threads = faiss.omp_get_max_threads()  # the setting is per thread
     faiss.omp_set_num_threads(1)
     try:
-        yield
+        with native_call():
+            yield
     finally:
         faiss.omp_set_num_threads(threads)

@@ -1,4 +1,4 @@
-"""Keeps a fork, or the process's exit, from catching a thread of ours inside a native library."""
+"""Keeps a fork, or the process's exit, from catching a thread inside a native library."""
 
 import atexit
 import os
@@ -8,11 +8,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakSet
 
+from ctxkeeper.errors import CtxKeeperError
+
 FORK_WAIT_SECONDS = 5.0
 EXIT_WAIT_SECONDS = 10.0
 _IDLE_SECONDS = 0.25
+_POLLS = 10
 
 exiting = threading.Event()
+_native_calls: set[object] = set()
+
+
+@contextmanager
+def native_call() -> Iterator[None]:
+    """An exit waits for it. A server's request threads are daemons too, and may be in mid-turn."""
+    _native_calls.add(call := object())
+    try:
+        if exiting.is_set() and threading.current_thread() is not threading.main_thread():
+            raise CtxKeeperError("the process is exiting.")
+        yield
+    finally:
+        _native_calls.discard(call)
 
 
 class Guard:
@@ -52,6 +68,7 @@ _held_for_fork: list[Guard] = []
 
 
 def _before_fork() -> None:
+    """A child would inherit the locks of a native library in mid-call, with no thread to release them."""
     _held_for_fork.extend([guard for guard in list(_guards) if guard._acquire(FORK_WAIT_SECONDS)])
 
 
@@ -62,6 +79,7 @@ def _after_fork_in_parent() -> None:
 
 def _after_fork_in_child() -> None:
     _held_for_fork.clear()
+    _native_calls.clear()
     for guard in _guards:
         guard._reset()
 
@@ -71,13 +89,14 @@ def _before_exit() -> None:
     """Python ends a daemon thread by unwinding its stack, which aborts the process inside C++ code."""
     exiting.set()
     deadline = time.monotonic() + EXIT_WAIT_SECONDS
-    for guard in list(_guards):
-        is_computing = True
-        while is_computing and time.monotonic() < deadline:
-            used = time.process_time()
-            with guard.held(_IDLE_SECONDS) as is_held:
-                # A holder that is only waiting, as on a network, is safe to leave behind.
-                is_computing = not is_held and time.process_time() - used > _IDLE_SECONDS / 100
+    while time.monotonic() < deadline:
+        used = time.process_time()
+        for _ in range(_POLLS):
+            if not (_native_calls or any(guard._holding.locked() for guard in list(_guards))):
+                return
+            time.sleep(_IDLE_SECONDS / _POLLS)
+        if time.process_time() - used < _IDLE_SECONDS / 50:
+            return  # a thread that is only waiting, as on a network, is safe to leave behind
 
 
 if hasattr(os, "register_at_fork"):

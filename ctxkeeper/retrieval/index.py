@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from ctxkeeper.retrieval import gate, models
 from ctxkeeper.retrieval.corpus import Corpus
 from ctxkeeper.retrieval.dense import Vectors
-from ctxkeeper.retrieval.models import Floats, unit
+from ctxkeeper.retrieval.models import Floats, Model, unit
 from ctxkeeper.retrieval.query import Query, wording
 from ctxkeeper.retrieval.ranking import Extent, rank
 from ctxkeeper.retrieval.retriever import Retriever
@@ -45,7 +46,10 @@ class Index:
 
     @property
     def degraded(self) -> tuple[str, ...]:
-        problems = [model.problem for model in (self._retriever.embedder, self._retriever.reranker) if model]
+        used: list[Model[Any]] = [
+            model for model in (self._retriever.embedder, self._retriever.reranker) if model
+        ]
+        problems = [model.last_problem if model in self._failed else model.problem for model in used]
         if self._vectors:
             is_lagging = self._was_incomplete and not problems[0]
             problems += [INCOMPLETE if is_lagging else "", self._vectors.store_problem]
@@ -66,10 +70,9 @@ class Index:
         if self._vectors:
             self._vectors.add(added)
             if wait:
-                self._vectors.finish(self.corpus.passages[self._vectors.rows :])
+                self._vectors.drain(self.corpus.passages[self._vectors.rows :])
                 self._vectors.admit(self.corpus.passages, self._settled_rows())
-            else:
-                self._vectors.start()
+            self._vectors.start()
 
     def truncate(self, length: int) -> None:
         """Drop the messages from that position on."""
@@ -103,7 +106,9 @@ class Index:
         best = ranking.best_first(among)[:RERANKED]
         texts = [search.passages[at].text for at in best]
         scores = reranker.run(self._retriever.turn_patience, lambda model: models.rerank(model, asked, texts))
-        if scores is not None:
+        if scores is None:
+            self._failed.add(reranker)
+        else:
             ranking.scores[best] += RERANKER_WEIGHT * (scores - scores.min()) / (scores.std() + 1e-9)
 
     def lookup(self, query: str, limit: int) -> list[Span]:
@@ -133,6 +138,7 @@ class Index:
         self._embedded: dict[Query, Floats | None] = {}
         self._begun: dict[str, Future[Floats | None] | None] = {}
         self._was_incomplete = False
+        self._failed: set[Model[Any]] = set()  # on this turn
 
     def _settled_rows(self) -> int:
         """Leaves out the newest exchange. No turn can count on its vectors, so none may depend on them."""
@@ -152,6 +158,8 @@ class Index:
             context = embed(query.context) if query.context else None
             if vector is not None and context is not None:
                 vector = unit(vector + CONTEXT_WEIGHT * context)
+            if vector is None and self._retriever.embedder:
+                self._failed.add(self._retriever.embedder)
             self._embedded[query] = vector
         return self._embedded[query]
 

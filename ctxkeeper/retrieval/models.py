@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ctxkeeper.retrieval import backends
 from ctxkeeper.retrieval.choices import Embed, Rerank, is_onnx, name_of
-from ctxkeeper.retrieval.guard import Guard, exiting
+from ctxkeeper.retrieval.guard import Guard, exiting, native_call
 from ctxkeeper.text import digest, well_formed
 
 log = logging.getLogger("ctxkeeper")
@@ -80,7 +80,9 @@ class Model(Generic[T]):
 
     def __init__(self, loader: Loader[T], role: str, consequence: str) -> None:
         self.loader, self._role, self._consequence = loader, role, consequence
-        self.problem = ""
+        self.problem = ""  # until it next works, for any conversation
+        self.last_problem = ""
+        self._has_loaded = False
 
     def ready(self, patience: float) -> T | None:
         model = self.loader.get(patience)
@@ -88,6 +90,8 @@ class Model(Generic[T]):
             self._fail(f"could not be loaded ({self.loader.failure})")
         elif model is None and patience:
             self._fail("is still loading")
+        elif model is not None and not self._has_loaded:
+            self._has_loaded, self.problem = True, ""
         return model
 
     def run(self, patience: float, use: Callable[[T], Floats]) -> Floats | None:
@@ -95,7 +99,8 @@ class Model(Generic[T]):
         if model is None:
             return None
         try:
-            output = use(model)
+            with native_call():
+                output = use(model)
         except Exception as error:
             self._fail(f"failed ({_cause(error)})")
             return None
@@ -104,9 +109,9 @@ class Model(Generic[T]):
 
     def _fail(self, what: str) -> None:
         problem = f"The {self._role} {what}, so {self._consequence}."
-        if problem != self.problem:
+        if problem != self.problem and not exiting.is_set():
             log.warning("%s It will be tried again. Check policies.retrieval.%s.", problem, self._role)
-        self.problem = problem
+        self.problem = self.last_problem = problem
 
 
 class Embedding(NamedTuple):

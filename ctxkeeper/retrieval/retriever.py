@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 from ctxkeeper.retrieval import models
 from ctxkeeper.retrieval.choices import Choices, is_onnx
-from ctxkeeper.retrieval.corpus import Shared
+from ctxkeeper.retrieval.corpus import PassagePool
 from ctxkeeper.retrieval.models import TURN_PATIENCE, Floats
 from ctxkeeper.retrieval.query import gist
 from ctxkeeper.retrieval.sideline import Sideline
@@ -23,7 +23,7 @@ class Retriever:
         self.embedder = models.embedder(settings.embedder) if settings.embedder else None
         self.reranker = models.reranker(settings.reranker) if settings.reranker else None
         self.worker = Worker()
-        self.passages: Shared = WeakValueDictionary()  # each lives as long as some branch holds it
+        self.passages: PassagePool = WeakValueDictionary()  # each lives as long as some branch holds it
         # Any other embedder may have threads of its own, or be a service that charges for a guess.
         self._is_built_in = isinstance(settings.embedder, str) and is_onnx(settings.embedder)
 

@@ -24,12 +24,16 @@ class Worker(Guard):
 
     def __init__(self) -> None:
         self._jobs: dict[Job, None] = {}
+        self._current: Job | None = None
         self._is_running = False
         super().__init__()
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._jobs) or self._holding.locked()
+        return bool(self._jobs or self._current)
+
+    def has(self, job: Job) -> bool:
+        return job in self._jobs or job == self._current
 
     def submit(self, job: Job) -> None:
         with self._lock:
@@ -61,15 +65,17 @@ class Worker(Guard):
                 with self._lock:
                     if not self._jobs or exiting.is_set():
                         return
-                    job = next(iter(self._jobs))
+                    self._current = job = next(iter(self._jobs))
                     del self._jobs[job]
                 try:
                     if job():
                         self.submit(job)
                 except Exception as error:  # the other conversations' jobs must go on
                     log.warning("Background indexing failed with %s.", type(error).__name__)
+                self._current = None
 
     def _reset(self) -> None:
         super()._reset()
+        self._current = None
         self._lock = threading.Lock()
         self._is_running = False

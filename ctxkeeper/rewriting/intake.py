@@ -7,11 +7,9 @@ from functools import cache
 from pydantic_core import to_json
 
 from ctxkeeper.config import Config
-from ctxkeeper.facts import Fact
 from ctxkeeper.faults import Faults
 from ctxkeeper.formats import format_of
 from ctxkeeper.formats.meter import Meter
-from ctxkeeper.history import seen
 from ctxkeeper.history.conversations import Conversations
 from ctxkeeper.history.journal import Journal
 from ctxkeeper.history.reader import Items, Reader
@@ -76,24 +74,6 @@ class Intake:
                 index=branch.index,
             )
             yield Work(call, conversation, branch, items, limits, correction, journal, faults, turn)
-
-    def captured(self, name: str) -> Sequence[Fact]:
-        """The facts captured from a named conversation's latest request, on this worker or another."""
-        shelf = self._conversations.open(name, None, Faults(), save=False).shelf
-        # A one-shot request under the same name, such as for a title, is not the conversation.
-        latest = max(
-            reversed(self._conversations.branches.of(name)),
-            key=lambda branch: len(branch.items) > 1,
-            default=None,
-        )
-        if latest and not (shelf and shelf.store.durable):
-            return latest.captured.facts
-        if not (stored := shelf and seen.stored_history(shelf)):
-            return ()
-        api, history = stored
-        request = {"model": latest.model if latest else "", format_of(api).history_key: history}
-        with self.opened(Call(request, api, name, is_preview=True)) as work:
-            return work.turn.captured if work else ()
 
 
 def _fingerprint(config: Config, extra_policies: Sequence[Policy]) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ctxkeeper.config import Policies
 from ctxkeeper.faults import Faults
 from ctxkeeper.history.branch import Branch
-from ctxkeeper.history.conversations import Conversation
+from ctxkeeper.history.conversations import OpenConversation
 from ctxkeeper.policies.retrieval import Retrieval
 from ctxkeeper.prepared import Call
 from ctxkeeper.prompt.question import query_of
@@ -25,7 +25,7 @@ class Study:
 
     def index(
         self,
-        conversation: Conversation,
+        conversation: OpenConversation,
         branch: Branch,
         anchor: int,
         delta_star: int,
@@ -40,7 +40,7 @@ class Study:
             expected = "" if wait else query_of(transcript.messages[anchor].user_text)
             faults.attempt("index", partial(branch.index.update, wait=wait, expected=expected))
 
-    def capture(self, call: Call, conversation: Conversation, branch: Branch, faults: Faults) -> None:
+    def capture(self, call: Call, conversation: OpenConversation, branch: Branch, faults: Faults) -> None:
         state = self._policies.state_block
         if state and state.capture:
             branch.captured.update()

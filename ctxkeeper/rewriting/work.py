@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ctxkeeper.config.limits import Limits
 from ctxkeeper.faults import Faults
 from ctxkeeper.history.branch import Branch
-from ctxkeeper.history.conversations import Conversation
+from ctxkeeper.history.conversations import OpenConversation
 from ctxkeeper.history.journal import Journal
 from ctxkeeper.history.reader import Items
 from ctxkeeper.prepared import Call
@@ -18,7 +18,7 @@ class Work:
     """One call, open on its locked branch."""
 
     call: Call
-    conversation: Conversation
+    conversation: OpenConversation
     branch: Branch
     items: Items
     limits: Limits

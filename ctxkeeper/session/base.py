@@ -5,7 +5,7 @@ import logging
 import secrets
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
@@ -22,7 +22,7 @@ from ctxkeeper.session.cleanup import delete_when_dropped
 from ctxkeeper.session.dialects import DIALECTS
 from ctxkeeper.session.dialects.base import System, text_of
 from ctxkeeper.session.given import Given, checked_options, opening_items, result_items, results_by_id
-from ctxkeeper.session.history import History, Snapshot
+from ctxkeeper.session.history import History, Start
 from ctxkeeper.session.reply import Reply, ReplyError, ToolCall, TurnConflictError
 from ctxkeeper.store.memory import MemoryStore
 from ctxkeeper.transcript import RECALL_TOOL
@@ -32,6 +32,7 @@ log = logging.getLogger("ctxkeeper")
 T = TypeVar("T")
 
 MAX_RECALL_ROUNDS = 6
+_BROKE_OFF = "The stream ended before the reply did, so the turn was not kept. Send it again."
 
 
 class Session:
@@ -128,17 +129,15 @@ class Session:
         self.last_reply = None
 
     async def _send(self, given: Given) -> Reply:
-        (reply,) = [step async for step in self._turn(given, stream=False) if isinstance(step, Reply)]
-        return reply
+        replies: list[Reply] = []
+        async for _ in self._turn(given, stream=False, on_reply=replies.append):
+            pass
+        return replies[0]
 
-    async def _stream(self, given: Given) -> AsyncGenerator[str]:
-        async with aclosing(self._turn(given, stream=True)) as steps:
-            async for step in steps:
-                if isinstance(step, str):
-                    yield step
-
-    async def _turn(self, given: Given, *, stream: bool) -> AsyncGenerator[str | Reply]:
-        """Yields the text as it comes, then the reply. The history changes only at the very end."""
+    async def _turn(
+        self, given: Given, *, stream: bool, on_reply: Callable[[Reply], object] = lambda reply: None
+    ) -> AsyncGenerator[str]:
+        """Yields a streamed reply's text as it comes. The history changes only at the very end."""
         if is_bypassed():
             raise RequestError("A session cannot be bypassed. Use the client itself, or set `report_only`.")
         options = self._turn_options(given)
@@ -153,15 +152,17 @@ class Session:
                 options["tool_choice"] = self._dialect.no_tools
             request = await self._blocking(self._request, [*begun.items, *turn], options)
             if stream:
-                gap = "\n\n" if any(texts) else ""
-                async with aclosing(self._streamed(chat, request)) as pieces:
-                    async for response in pieces:
-                        if isinstance(response, str):
-                            yield gap + response
+                collector, gap = self._dialect.collector(), "\n\n" if any(texts) else ""
+                async with AsyncExitStack() as stack:
+                    events = await self._start(chat, request, stack)
+                    async for event in each(events):
+                        if text := collector.add(event):
+                            yield gap + text
                             gap = ""
+                    if (response := collector.response(events)) is None:
+                        raise ReplyError(_BROKE_OFF)
             else:
-                with chat:
-                    response = await settled(self._dialect.start(self._client, request, stream=False))
+                response = await self._start(chat, request)
             kept = self._dialect.kept(response)
             turn += kept.items
             texts.append(text_of(kept.items))
@@ -173,24 +174,13 @@ class Session:
 
         assert chat.report is not None
         reply = Reply("\n\n".join(filter(None, texts)), response, chat.report, apps_calls, kept.cut_off)
-        yield await self._blocking(self._commit, begun, turn, reply)
+        on_reply(await self._blocking(self._commit, begun, turn, reply))
 
-    async def _streamed(self, chat: Conversation, request: Json) -> AsyncGenerator[Any]:
-        """Yields the text as it comes, then the whole response."""
-        collector = self._dialect.collector()
-        async with AsyncExitStack() as stack:
-            with chat:  # never across a yield, where the app's own calls would fall inside it
-                opened = await settled(self._dialect.start(self._client, request, stream=True))
-                events = await entered(stack, opened)
-            async for event in each(events):
-                if text := collector.add(event):
-                    yield text
-            response = collector.response(events)
-        if response is None:
-            raise ReplyError(
-                "The stream ended before the reply did, so the turn was not kept. Send it again."
-            )
-        yield response
+    async def _start(self, chat: Conversation, request: Json, stream: AsyncExitStack | None = None) -> Any:
+        """The response or, given a stack to close it with, its stream."""
+        with chat:  # never across a yield, where the app's own calls would fall inside it
+            response = await settled(self._dialect.start(self._client, request, stream=stream is not None))
+            return response if stream is None else await entered(stream, response)
 
     def _request(self, history: list[Json], options: Json) -> Json:
         return self._dialect.request(self.system, history, options, cache=self._cache)
@@ -232,7 +222,7 @@ class Session:
             options["tools"] = [*options.get("tools", ()), recall_tool(self.api)]
         return options
 
-    def _commit(self, begun: Snapshot, turn: list[Json], reply: Reply) -> Reply:
+    def _commit(self, begun: Start, turn: list[Json], reply: Reply) -> Reply:
         try:
             failure = self._history.commit(begun, turn)
         except TurnConflictError as conflict:

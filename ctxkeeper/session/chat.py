@@ -44,7 +44,7 @@ class ChatSession(Session):
         **options: Any,
     ) -> Generator[str]:
         """Like `send`, but yields the text as it comes. Read to its end, it sets `last_reply`."""
-        return finish_each(self._stream(Given(content, images, tool_results, facts, options)))
+        return finish_each(self._turn(Given(content, images, tool_results, facts, options), stream=True))
 
     def pin(self, key: str, value: object) -> None:
         """Keeps a fact within Δ* from now on. The same key again replaces the value."""
@@ -96,7 +96,7 @@ class AsyncChatSession(Session):
         facts: GivenFacts | None = None,
         **options: Any,
     ) -> AsyncGenerator[str]:
-        return self._stream(Given(content, images, tool_results, facts, options))
+        return self._turn(Given(content, images, tool_results, facts, options), stream=True)
 
     def pin(self, key: str, value: object) -> Awaitable[None]:
         """Await it to save the pin at once; otherwise it is saved before the next turn."""

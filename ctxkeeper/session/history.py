@@ -29,7 +29,9 @@ _DIVERGED = (
 )
 
 
-class Snapshot(NamedTuple):
+class Start(NamedTuple):
+    """Where the history stood when a turn began."""
+
     token: str
     items: list[Json]
 
@@ -57,7 +59,7 @@ class History:
         with self._lock:
             self._sync()
 
-    def begin(self) -> Snapshot:
+    def begin(self) -> Start:
         with self._lock:
             try:
                 self._sync()
@@ -65,9 +67,9 @@ class History:
                 if isinstance(error, ConflictError) or not self.is_loaded:
                     raise
                 log.warning("A session goes on from its own copy of the history. %s", error)
-            return Snapshot(self._token, self.items)
+            return Start(self._token, self.items)
 
-    def check_alive(self, begun: Snapshot, turn: list[Json]) -> None:
+    def check_alive(self, begun: Start, turn: list[Json]) -> None:
         """A further request would bring a deleted conversation back."""
         try:
             found = self._store.find(self._name)
@@ -76,7 +78,7 @@ class History:
         if found is None or found.token != begun.token:
             raise TurnConflictError(_DELETED, turn)
 
-    def commit(self, begun: Snapshot, turn: list[Json]) -> StoreError | None:
+    def commit(self, begun: Start, turn: list[Json]) -> StoreError | None:
         """Adds a whole turn. Returns the store's failure, if the turn is only kept here for now."""
         with self._lock:
             if (self._token, len(self.items)) != (begun.token, len(begun.items)):

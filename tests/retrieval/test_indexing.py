@@ -52,7 +52,7 @@ def test_a_large_backlog_is_searched_by_words_and_reported_while_the_worker_embe
 
 
 def test_only_a_question_waits_for_what_the_background_is_behind_with(monkeypatch):
-    monkeypatch.setattr(Worker, "submit", lambda worker, job: None)
+    monkeypatch.setattr(Worker, "_run", lambda worker: None)  # its jobs stay queued
     embedder = WordEmbedder()
     one = keeper(embedder=embedder)
     start = filler(10, 1)
@@ -72,6 +72,29 @@ def test_a_turn_embeds_the_distant_text_that_it_brought_itself():
     prepared = ask(keeper(embedder=WordEmbedder()), HISTORY, "Fetch an automobile, now.", warm=False)
     assert CAR in recalled(prepared)
     assert not prepared.report.degraded
+
+
+def test_a_turn_catches_up_after_the_embedder_failed_during_warm(monkeypatch):
+    monkeypatch.setattr(Worker, "submit", lambda worker, job: None)
+    embedder = WordEmbedder()
+    one = keeper(embedder=embedder)
+    ask(one, filler(1), "Hello?")
+    embedder.error = OSError()
+    one.warm(request([*HISTORY, user("Fetch an automobile, now.")]))
+    embedder.error = None
+    prepared = ask(one, HISTORY, "Fetch an automobile, now.", warm=False)
+    assert CAR in recalled(prepared)
+    assert not prepared.report.degraded
+
+
+def test_a_failure_on_the_query_is_reported_even_if_the_next_call_works():
+    words = WordEmbedder()
+
+    def fussy(texts):
+        return 1 / 0 if texts == ["And what about it?"] else words(texts)
+
+    prepared = ask(keeper(embedder=fussy), HISTORY, "And what about it?")
+    assert "ZeroDivisionError" in prepared.report.degraded[0]
 
 
 def test_a_one_shot_request_is_never_embedded():
@@ -306,4 +329,29 @@ for seed, one in enumerate([stuck, keeper(), keeper(), keeper()]):
 
 def test_a_process_exits_cleanly_while_models_load_embed_or_hang():
     done = subprocess.run([sys.executable, "-c", EXIT_AT_ONCE], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+
+
+EXIT_IN_MID_TURN = """
+import itertools, threading
+from tests.retrieval.chats import *
+one, under_way = keeper(), threading.Barrier(4)
+
+def serve(seed):
+    history = filler(20, seed)
+    ask(one, history, "Hello?")
+    under_way.wait()
+    for turn in itertools.count():
+        ask(one, history, f"What about the fossils and glaciers of {turn}? " * 4, warm=False)
+
+for seed in range(3):
+    threading.Thread(target=serve, args=[seed], daemon=True).start()
+under_way.wait()
+"""
+
+
+def test_a_process_exits_cleanly_while_a_servers_threads_are_in_mid_turn():
+    done = subprocess.run(
+        [sys.executable, "-c", EXIT_IN_MID_TURN], capture_output=True, text=True, timeout=120
+    )
     assert done.returncode == 0, done.stderr
