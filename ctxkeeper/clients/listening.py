@@ -8,12 +8,12 @@ import json
 import re
 import weakref
 from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, aclosing, closing, suppress
+from contextlib import suppress
 from typing import Any
 
 import httpx2
 
-from ctxkeeper.coroutines import each, entered, finish_each
+from ctxkeeper.coroutines import each, finish_each, settled
 from ctxkeeper.driver import Answer, Exchange, Transport
 from ctxkeeper.formats.json import field
 
@@ -55,16 +55,16 @@ class _Listener:
         setattr(answer.http, self._reading, chunks)
 
     async def _relay(self, chunks: Any) -> AsyncGenerator[bytes]:
-        closed: Any = aclosing if self._exchange.asynchronous else closing
-        async with AsyncExitStack() as stack:
-            async for chunk in each(await entered(stack, closed(chunks))):
-                for event in self._whole_events(chunk):
-                    if retry := await self._hear(event):
-                        await entered(stack, closed(retry))
+        async for chunk in each(chunks):
+            for event in self._whole_events(chunk):
+                if retry := await self._hear(event):
+                    try:
                         async for piece in each(getattr(retry, self._reading)()):
                             yield piece
-                        return
-                    yield event
+                    finally:
+                        await settled((retry.aclose if self._exchange.asynchronous else retry.close)())
+                    return
+                yield event
         if self._unfinished:
             yield self._last_piece()
 
