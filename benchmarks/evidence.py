@@ -14,6 +14,7 @@ from rich.table import Table
 
 from benchmarks import datasets, embedding
 from ctxkeeper import Keeper, load_config
+from ctxkeeper.retrieval.choices import DEFAULT_EMBEDDER
 
 DELTA_STAR = 4_096
 BUDGET = 16_384
@@ -116,8 +117,10 @@ def main():
         from benchmarks import peers
 
         methods = peers.methods(embed, DELTA_STAR)
-    policies = {"retrieval": {"embedder": embed}} if options.vectors else None
-    methods["ctxkeeper"] = ctxkeeper(load_config(options.config).policies if options.config else policies)
+    policies = dict(load_config(options.config).policies)
+    if options.vectors and policies["retrieval"] and policies["retrieval"].embedder == DEFAULT_EMBEDDER:
+        policies["retrieval"] = dict(policies["retrieval"]) | {"embedder": embed}
+    methods["ctxkeeper"] = ctxkeeper(policies)
     compare(methods, options, options.by_kind)
 
 

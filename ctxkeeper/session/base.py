@@ -20,10 +20,11 @@ from ctxkeeper.keeper import Keeper
 from ctxkeeper.recall import recall_tool
 from ctxkeeper.session.cleanup import delete_when_dropped
 from ctxkeeper.session.dialects import DIALECTS
-from ctxkeeper.session.dialects.base import System, text_of
+from ctxkeeper.session.dialects.base import System, count_markers, text_of
 from ctxkeeper.session.given import Given, checked_options, opening_items, result_items, results_by_id
 from ctxkeeper.session.history import History, Start
 from ctxkeeper.session.reply import Reply, ReplyError, ToolCall, TurnConflictError
+from ctxkeeper.session.running import Running
 from ctxkeeper.store.memory import MemoryStore
 from ctxkeeper.transcript import RECALL_TOOL
 
@@ -72,6 +73,8 @@ class Session:
         self.last_reply: Reply | None = None
         """The reply of the latest turn that finished, streamed or not."""
         self._dialect = DIALECTS[self.api]
+        self._open_calls = Running[list[ToolCall]]([], self._dialect.open_calls)
+        self._markers = Running[int](0, lambda count, items: count + count_markers(items))
         self._options = checked_options(options)
         self._recall = recall
         self._cache = cache
@@ -98,7 +101,7 @@ class Session:
     @property
     def pending_calls(self) -> list[ToolCall]:
         """The tool calls that still await the app's results."""
-        return self._apps_calls(self._items(), self._options)
+        return self._apps_calls(self._open_calls.of(self._items()), self._options)
 
     @property
     def saved(self) -> bool:
@@ -166,8 +169,9 @@ class Session:
             kept = self._dialect.kept(response)
             turn += kept.items
             texts.append(text_of(kept.items))
-            apps_calls = tuple(self._apps_calls(kept.items, options))
-            if apps_calls or not self._dialect.open_calls(kept.items) or not rounds_left:
+            calls = self._dialect.open_calls((), kept.items)
+            apps_calls = tuple(self._apps_calls(calls, options))
+            if apps_calls or not calls or not rounds_left:
                 break
             await self._blocking(self._history.check_alive, begun, turn)
             turn += await self._blocking(self._results, [*begun.items, *turn], {}, options)
@@ -183,13 +187,15 @@ class Session:
             return response if stream is None else await entered(stream, response)
 
     def _request(self, history: list[Json], options: Json) -> Json:
-        return self._dialect.request(self.system, history, options, cache=self._cache)
+        return self._dialect.request(
+            self.system, history, options, cache=self._cache, markers=self._markers.of(history)
+        )
 
     def _new_items(self, given: Given, history: list[Json], options: Json) -> list[Json]:
         said, answers = given.user_message(self.api), given.tool_results or {}
         if not isinstance(answers, Mapping):
             return [*result_items(answers), *said]
-        awaited = [call.id for call in self._apps_calls(history, options)]
+        awaited = [call.id for call in self._apps_calls(self._open_calls.of(history), options)]
         results = results_by_id(answers, awaited, user_spoke=bool(said))
         if not (said or history):
             raise RequestError("There is nothing to send. Give a message.")
@@ -203,17 +209,15 @@ class Session:
                 self._request(history, options), self.api, call.input, conversation=self._name
             )
 
-        calls = self._dialect.open_calls(history)
+        calls = self._open_calls.of(history)
         return self._dialect.results(
             [(call, given[call.id] if call.id in given else recalled(call)) for call in calls]
         )
 
-    def _apps_calls(self, items: list[Json], options: Json) -> list[ToolCall]:
-        """The open calls, less those of the recall tool, which the session answers itself."""
+    def _apps_calls(self, calls: list[ToolCall], options: Json) -> list[ToolCall]:
+        """The calls, less those of the recall tool, which the session answers itself."""
         is_offered = self._recall or recall_tool(self.api) in (options.get("tools") or ())
-        return [
-            call for call in self._dialect.open_calls(items) if not (is_offered and call.name == RECALL_TOOL)
-        ]
+        return [call for call in calls if not (is_offered and call.name == RECALL_TOOL)]
 
     def _turn_options(self, given: Given) -> Json:
         options = {"model": self.model, **self._options, **checked_options(given.options)}

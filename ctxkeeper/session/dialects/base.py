@@ -40,7 +40,10 @@ class Dialect(ABC):
     no_tools: ClassVar[str | Json] = "none"
 
     @abstractmethod
-    def request(self, system: System, history: list[Json], options: Json, *, cache: bool) -> Json: ...
+    def request(
+        self, system: System, history: list[Json], options: Json, *, cache: bool, markers: int
+    ) -> Json:
+        """`markers` is how many cache markers the app has put in the history."""
 
     @abstractmethod
     def start(self, client: Any, request: Json, *, stream: bool) -> Any:
@@ -63,9 +66,10 @@ class Dialect(ABC):
     def answered(self, item: Json) -> list[Any]:
         """The ids of the calls that the item answers."""
 
-    def open_calls(self, history: Sequence[Json]) -> list[ToolCall]:
-        calls: dict[str, ToolCall] = {}
-        for item in history:
+    def open_calls(self, earlier: Sequence[ToolCall], items: Sequence[Json]) -> list[ToolCall]:
+        """What awaits a result after these items, given what did before them."""
+        calls = {call.id: call for call in earlier}
+        for item in items:
             for call_id in self.answered(item):
                 calls.pop(call_id, None)
             calls.update((call.id, call) for call in self.calls(item))
@@ -110,3 +114,20 @@ def _is_block(entry: object) -> bool:
 
 def with_system(system: System, history: list[Json]) -> list[Json]:
     return [{"role": "system", "content": system}, *history] if system else history
+
+
+def count_markers(value: object) -> int:
+    if isinstance(value, list | tuple):
+        return sum(map(count_markers, value))
+    if isinstance(value, dict):
+        return bool(value.get("cache_control")) + count_markers(value.get("content"))
+    return 0
+
+
+def unconverted(request: Json, key: str) -> Json:
+    """The request with its history in `extra_body`, which OpenAI's SDK does not walk through on every call.
+
+    The newest item also stays in its place, for a tracer that watches the SDK's method.
+    """
+    extra_body = {key: request[key], **request.get("extra_body", {})}
+    return {**request, key: request[key][-1:], "extra_body": extra_body}

@@ -12,6 +12,7 @@ from ctxkeeper.session.dialects.base import (
     Kept,
     System,
     result_content,
+    unconverted,
     with_system,
 )
 from ctxkeeper.session.reply import ReplyError, ToolCall
@@ -39,12 +40,14 @@ class _ChatCollector(Collector):
 class Chat(Dialect):
     collector = _ChatCollector
 
-    def request(self, system: System, history: list[Json], options: Json, *, cache: bool) -> Json:
+    def request(
+        self, system: System, history: list[Json], options: Json, *, cache: bool, markers: int
+    ) -> Json:
         return {**options, "messages": with_system(system, history)}
 
     def start(self, client: Any, request: Json, *, stream: bool) -> Any:
         streaming = {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
-        return client.chat.completions.create(**{**streaming, **request})
+        return client.chat.completions.create(**{**streaming, **unconverted(request, "messages")})
 
     def image(self, url: str) -> Json:
         return {"type": "image_url", "image_url": {"url": url}}

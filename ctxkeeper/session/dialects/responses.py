@@ -11,6 +11,7 @@ from ctxkeeper.session.dialects.base import (
     Kept,
     System,
     result_content,
+    unconverted,
     with_system,
 )
 from ctxkeeper.session.reply import ReplyError, ToolCall
@@ -34,12 +35,16 @@ class _ResponsesCollector(Collector):
 class Responses(Dialect):
     collector = _ResponsesCollector
 
-    def request(self, system: System, history: list[Json], options: Json, *, cache: bool) -> Json:
+    def request(
+        self, system: System, history: list[Json], options: Json, *, cache: bool, markers: int
+    ) -> Json:
         # Not `instructions`, which the newest models read last and never cache.
         return {**options, "input": with_system(system, history)}
 
     def start(self, client: Any, request: Json, *, stream: bool) -> Any:
-        return client.responses.create(**request, **({"stream": True} if stream else {}))
+        return client.responses.create(
+            **unconverted(request, "input"), **({"stream": True} if stream else {})
+        )
 
     def image(self, url: str) -> Json:
         return {"type": "input_image", "image_url": url, "detail": "auto"}
