@@ -79,7 +79,9 @@ class Run:
         self.until_restart -= 1
         if self.until_restart == 0:
             self.keeper = Keeper(self.config)
-        prepared = self.keeper.prepare(request(self.api, history, **self.fields), self.api)
+        body = request(self.api, history, **self.fields)
+        self.keeper.warm(body, self.api)  # no model takes time to reply here, so the index would lag
+        prepared = self.keeper.prepare(body, self.api)
         self.tally.update(requests=1, cuts=bool(prepared.report.cut))
         try:
             self.keeper.observe(prepared, self.provider.answer(self.api, prepared.request, prepared.headers))
