@@ -147,10 +147,13 @@ def hundred_at_once(url, tokens):
             *(create(model=MODEL, messages=messages[: len(messages) - end]) for messages in chats)
         )
 
+    timings = []
     with asyncio.Runner() as runner:
-        for messages in chats:
-            keeper.warm({"model": MODEL, "messages": messages[:-10]})
-        return [timed(runner.run, everyone(end)) / 100 for end in range(10, -1, -2)][1:]
+        for end in range(10, -1, -2):
+            for messages in chats:  # stands for the replies, during which indexing goes on
+                keeper.warm({"model": MODEL, "messages": messages[: len(messages) - end - 2]})
+            timings.append(timed(runner.run, everyone(end)) / 100)
+    return timings[1:]
 
 
 def command(folder, tokens, *arguments):

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tests.support.provider import MODELS, FakeProvider, history_items, request,
 API = "messages"  # with signed thinking, the strictest about a changed prefix
 SIZES = {"delta_star": 600, "max_prompt_tokens": 3_000}
 TURNS = 30  # before, during and after; each stretch holds a cut
+PAUSE = 0.1  # stands for the replies; with none, the index falls behind, and reports say so
 PIN = "The locker code is 4821."
 
 
@@ -65,6 +67,7 @@ def check(label, url, cause, mend, embedder=DEFAULT_EMBEDDER):
                     history.extend(history_items(API, resource(client, API).create(**request(API, history))))
                 degraded.append(bool(chat.report.degraded))
                 unsaved.append(not session.send(text).saved)
+                time.sleep(PAUSE)
             return degraded, unsaved
 
         stretch()
