@@ -116,7 +116,9 @@ def _cause(error: json.JSONDecodeError) -> str:
         return "this is a Markdown fence. Remove it, and keep only the JSON inside."
     if rest.startswith(("//", "/*", "#")):
         return "JSON allows no comments. Remove this one."
-    if rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
+    # Python points at the comma from 3.13 on, and before that at the bracket.
+    follows_comma = rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(",")
+    if follows_comma or "trailing comma" in error.msg:
         return "JSON allows no comma before a closing bracket. Remove it."
     return f"this is not valid JSON ({error.msg.removesuffix(' at')}). {_EXPECTED}"
 

@@ -116,7 +116,10 @@ FAULTS = [
     ("user: hello", "line 1, column 1: this is not valid JSON"),
     (json_lines(HISTORY)[:-6], r"line 3, column \d+: the JSON stops short"),
     (str(HISTORY), "line 1, column 3: this is Python's notation"),
-    ('[\n{"role": "user", "content": "Hi"},\n]', "line 3, column 1: JSON allows no comma"),
+    (
+        '[\n{"role": "user", "content": "Hi"},\n]',
+        "(line 3, column 1|line 2, column 34): JSON allows no comma",
+    ),
     ("```json\n[]\n```", "Markdown fence"),
     (json_lines([user("Hi"), user("Café")]).encode("cp1252"), "line 2: is not UTF-8"),
     ({"name": "left-pad", "version": 1}, "an object with the keys 'name', 'version', and no messages"),
