@@ -18,7 +18,7 @@ _STYLE = """
 .bar { position: relative; height: 14px; min-width: 160px; background: var(--page); border-radius: 3px }
 .bar b { position: absolute; height: 100%; border-radius: 3px; background: var(--c0) }
 .bar i { position: absolute; top: 6px; height: 2px; background: var(--ink) }
-.heat table { table-plan: fixed } .heat th { text-align: center; padding: 6px 0 }
+.heat table { table-layout: fixed } .heat th { text-align: center; padding: 6px 0 }
 .heat td { padding: 2px; border: 0; text-align: center }
 .heat td div { padding: 5px 0; border-radius: 4px; line-height: 1.2 } .heat small { display: block }
 """

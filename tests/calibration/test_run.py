@@ -65,6 +65,7 @@ def test_remedies_are_compared_with_the_same_questions_untouched(calibration, fo
     page = findings.page_path.read_text(encoding="utf-8")
     assert all(words in page for words in ("What helps", "Length by depth", "graph walk", "<svg"))
     assert not any(outside in page for outside in ("<script", "<link", "src=", "url("))
+    assert ".heat table { table-layout: fixed }" in page  # each fifth of the depth is as wide as the others
 
     calibration(remedies=True, context=3000).run()
     assert len(forgetful.requests) == len(bodies)
