@@ -20,7 +20,7 @@ from ctxkeeper.keeper import Keeper
 from ctxkeeper.recall import recall_tool
 from ctxkeeper.session.cleanup import delete_when_dropped
 from ctxkeeper.session.dialects import DIALECTS
-from ctxkeeper.session.dialects.base import System, count_markers, text_of
+from ctxkeeper.session.dialects.base import System, text_of
 from ctxkeeper.session.given import Given, checked_options, opening_items, result_items, results_by_id
 from ctxkeeper.session.history import History, Start
 from ctxkeeper.session.reply import Reply, ReplyError, ToolCall, TurnConflictError
@@ -72,12 +72,10 @@ class Session:
         self.api = _api_for(client, api)
         self.last_reply: Reply | None = None
         """The reply of the latest turn that finished, streamed or not."""
-        self._dialect = DIALECTS[self.api]
+        self._dialect = DIALECTS[self.api](cache=cache)
         self._open_calls = Running[list[ToolCall]]([], self._dialect.open_calls)
-        self._markers = Running[int](0, lambda count, items: count + count_markers(items))
         self._options = checked_options(options)
         self._recall = recall
-        self._cache = cache
         self._name = id or f"unnamed-session-{secrets.token_hex(12)}"
         self._changes: deque[Callable[[], object]] = deque()  # pins and forgets that nobody has awaited
         store = self.keeper.store if id else MemoryStore()
@@ -187,12 +185,10 @@ class Session:
             return response if stream is None else await entered(stream, response)
 
     def _request(self, history: list[Json], options: Json) -> Json:
-        return self._dialect.request(
-            self.system, history, options, cache=self._cache, markers=self._markers.of(history)
-        )
+        return self._dialect.request(self.system, history, options)
 
     def _new_items(self, given: Given, history: list[Json], options: Json) -> list[Json]:
-        said, answers = given.user_message(self.api), given.tool_results or {}
+        said, answers = given.user_message(self.api, self._dialect), given.tool_results or {}
         if not isinstance(answers, Mapping):
             return [*result_items(answers), *said]
         awaited = [call.id for call in self._apps_calls(self._open_calls.of(history), options)]

@@ -8,7 +8,7 @@ from ctxkeeper.errors import RequestError
 from ctxkeeper.facts import GivenFacts
 from ctxkeeper.formats import Api, format_of
 from ctxkeeper.formats.json import Json, plain
-from ctxkeeper.session.dialects import DIALECTS
+from ctxkeeper.session.dialects.base import Dialect
 from ctxkeeper.session.images import Image, image_url
 from ctxkeeper.text import well_formed
 
@@ -35,11 +35,11 @@ class Given:
     facts: GivenFacts | None
     options: Json
 
-    def user_message(self, api: Api) -> list[Json]:
+    def user_message(self, api: Api, dialect: Dialect) -> list[Json]:
         """The one message, or none on a turn that only answers calls."""
         content, images = self.content, self.images
         images = images if isinstance(images, list | tuple) else [images]  # type: ignore[list-item]
-        blocks = [DIALECTS[api].image(image_url(image)) for image in images]
+        blocks = [dialect.image(image_url(image)) for image in images]
         if isinstance(content, str):
             if content.strip() and not blocks:
                 return [{"role": "user", "content": well_formed(content)}]

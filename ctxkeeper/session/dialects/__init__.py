@@ -5,4 +5,4 @@ from ctxkeeper.session.dialects.chat import Chat
 from ctxkeeper.session.dialects.messages import Messages
 from ctxkeeper.session.dialects.responses import Responses
 
-DIALECTS: dict[str, Dialect] = {"chat": Chat(), "responses": Responses(), "messages": Messages()}
+DIALECTS: dict[str, type[Dialect]] = {"chat": Chat, "responses": Responses, "messages": Messages}

@@ -36,14 +36,16 @@ class Collector(ABC):
 
 
 class Dialect(ABC):
+    """One for each session."""
+
     collector: ClassVar[type[Collector]]
     no_tools: ClassVar[str | Json] = "none"
 
+    def __init__(self, *, cache: bool) -> None:
+        self._cache = cache  # whether to add cache markers, where the API needs them
+
     @abstractmethod
-    def request(
-        self, system: System, history: list[Json], options: Json, *, cache: bool, markers: int
-    ) -> Json:
-        """`markers` is how many cache markers the app has put in the history."""
+    def request(self, system: System, history: list[Json], options: Json) -> Json: ...
 
     @abstractmethod
     def start(self, client: Any, request: Json, *, stream: bool) -> Any:
@@ -114,14 +116,6 @@ def _is_block(entry: object) -> bool:
 
 def with_system(system: System, history: list[Json]) -> list[Json]:
     return [{"role": "system", "content": system}, *history] if system else history
-
-
-def count_markers(value: object) -> int:
-    if isinstance(value, list | tuple):
-        return sum(map(count_markers, value))
-    if isinstance(value, dict):
-        return bool(value.get("cache_control")) + count_markers(value.get("content"))
-    return 0
 
 
 def unconverted(request: Json, key: str) -> Json:

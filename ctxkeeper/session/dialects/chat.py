@@ -40,9 +40,7 @@ class _ChatCollector(Collector):
 class Chat(Dialect):
     collector = _ChatCollector
 
-    def request(
-        self, system: System, history: list[Json], options: Json, *, cache: bool, markers: int
-    ) -> Json:
+    def request(self, system: System, history: list[Json], options: Json) -> Json:
         return {**options, "messages": with_system(system, history)}
 
     def start(self, client: Any, request: Json, *, stream: bool) -> Any:

@@ -12,10 +12,10 @@ from ctxkeeper.session.dialects.base import (
     Kept,
     System,
     content_blocks,
-    count_markers,
     result_content,
 )
 from ctxkeeper.session.reply import ReplyError, ToolCall
+from ctxkeeper.session.running import Running
 from ctxkeeper.text import as_text
 
 DEFAULT_MAX_TOKENS = 4_096
@@ -37,13 +37,15 @@ class Messages(Dialect):
     collector = _MessagesCollector
     no_tools: ClassVar[Json] = {"type": "none"}
 
-    def request(
-        self, system: System, history: list[Json], options: Json, *, cache: bool, markers: int
-    ) -> Json:
+    def __init__(self, *, cache: bool) -> None:
+        super().__init__(cache=cache)
+        self._markers = Running[int](0, lambda count, items: count + _count_markers(items))
+
+    def request(self, system: System, history: list[Json], options: Json) -> Json:
         max_tokens = DEFAULT_MAX_TOKENS + (field(options, "thinking", "budget_tokens") or 0)
         request = {"max_tokens": max_tokens, **options, "messages": history}
-        own_markers = markers + count_markers([system, options.get("tools")])
-        if cache and own_markers < MAX_CACHE_MARKERS:
+        own_markers = self._markers.of(history) + _count_markers([system, options.get("tools")])
+        if self._cache and own_markers < MAX_CACHE_MARKERS:
             marker = request.setdefault("cache_control", {"type": "ephemeral"})
             if system and isinstance(system, str) and not own_markers:  # so that it stays cached past a cut
                 system = [{"type": "text", "text": system, "cache_control": marker}]
@@ -87,3 +89,11 @@ class Messages(Dialect):
 
     def answered(self, item: Json) -> list[Any]:
         return [block.get("tool_use_id") for block in content_blocks(item)]
+
+
+def _count_markers(value: object) -> int:
+    if isinstance(value, list | tuple):
+        return sum(map(_count_markers, value))
+    if isinstance(value, dict):
+        return bool(value.get("cache_control")) + _count_markers(value.get("content"))
+    return 0

@@ -35,9 +35,7 @@ class _ResponsesCollector(Collector):
 class Responses(Dialect):
     collector = _ResponsesCollector
 
-    def request(
-        self, system: System, history: list[Json], options: Json, *, cache: bool, markers: int
-    ) -> Json:
+    def request(self, system: System, history: list[Json], options: Json) -> Json:
         # Not `instructions`, which the newest models read last and never cache.
         return {**options, "input": with_system(system, history)}
 
