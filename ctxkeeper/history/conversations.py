@@ -64,10 +64,8 @@ class Conversations:
         self, conversation: OpenConversation, items: Items, faults: Faults
     ) -> AbstractContextManager[Branch]:
         """The locked branch that holds a request's history."""
-        scope, restore = (
-            Scope(conversation.name, items.reader),
-            partial(conversation.restore_messages, items, faults),
-        )
+        scope = Scope(conversation.name, items.reader)
+        restore = partial(conversation.restore_messages, items, faults)
         return self.branches.checkout(scope, conversation.opened, items, restore)
 
     def pins(self, name: str) -> Pins:

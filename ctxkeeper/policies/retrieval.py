@@ -25,9 +25,8 @@ class Retrieval(Policy, Choices):
     def propose(self, view: View, room: int) -> Sequence[Block]:
         if view.turn.index is None or not self.claim(view):
             return ()
-        from ctxkeeper.policies.passage_choice import (
-            recall,  # only a long conversation pays for numpy and FAISS
-        )
+        # Only a long conversation pays for numpy and FAISS.
+        from ctxkeeper.policies.passage_choice import recall
 
         block = recall(view, view.turn.index, room)
         return [block] if block else []

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ctxkeeper.errors import StoreError
 from ctxkeeper.retrieval.guard import native_call
 from ctxkeeper.retrieval.models import TURN_PATIENCE, Embedding, Floats, Model, unit
-from ctxkeeper.retrieval.passages import Passage
+from ctxkeeper.retrieval.passages import Passage, are_embedded
 from ctxkeeper.retrieval.retriever import Retriever
 from ctxkeeper.store.base import Record, Shelf
 from ctxkeeper.text import digest
@@ -91,7 +91,7 @@ class Vectors:
     def drain(self, passages: Sequence[Passage]) -> None:
         """Work through the backlog now, unless these passages have their vectors and nothing is to be saved."""
         is_ready = self._embedder.ready(self._retriever.patience) is not None
-        has_more = is_ready and bool(self._shelf or not _are_embedded(passages))
+        has_more = is_ready and bool(self._shelf or not are_embedded(passages))
         while has_more:
             with self._worker.held():
                 has_more = self._step()
@@ -101,7 +101,7 @@ class Vectors:
 
         Unless that is urgent, a turn does not wait for the background to finish what earlier turns gave it.
         """
-        if _are_embedded(passages):
+        if are_embedded(passages):
             return True
         if self._is_behind and not is_urgent:
             return False
@@ -222,10 +222,6 @@ class Vectors:
 
 def _codes(passages: Sequence[Passage]) -> list[NDArray[np.int8]]:
     return [passage.codes for passage in passages if passage.codes is not None]
-
-
-def _are_embedded(passages: Sequence[Passage]) -> bool:
-    return all(passage.codes is not None for passage in passages)
 
 
 def _are_few(passages: Sequence[Passage]) -> bool:

@@ -61,7 +61,7 @@ class Index:
         `expected` is the message that this turn is likely to search for. Its embedding begins at once.
         """
         self._begin_turn()
-        if expected:
+        if expected and self._retriever.can_embed_aside:
             text = wording(expected, self.corpus.names).text
             self._begun[text] = self._retriever.begin_embedding(text)
         added = self.corpus.extend()

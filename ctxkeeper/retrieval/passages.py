@@ -1,5 +1,6 @@
 """What is known of a passage from its text alone, and so is shared by every branch that holds it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,3 +61,7 @@ class Passage:
             else:
                 found[-1] = (found[-1][0], end)
         return found
+
+
+def are_embedded(passages: Iterable[Passage]) -> bool:
+    return all(passage.codes is not None for passage in passages)

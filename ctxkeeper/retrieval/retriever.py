@@ -35,9 +35,12 @@ class Retriever:
         )
         return None if vectors is None else vectors[0]
 
-    def begin_embedding(self, text: str) -> Future[Floats | None] | None:
-        """`embed_query` on a second core, if the model is ready and indexing has not taken one already."""
+    @property
+    def can_embed_aside(self) -> bool:
+        """Whether the model is ready, and indexing has not taken a second core already."""
         is_ready = self._is_built_in and self.embedder and self.embedder.loader.model
-        return (
-            _sideline.start(lambda: self.embed_query(text)) if is_ready and not self.worker.is_busy else None
-        )
+        return bool(is_ready) and not self.worker.is_busy
+
+    def begin_embedding(self, text: str) -> Future[Floats | None] | None:
+        """`embed_query` on a second core, unless another turn has it."""
+        return _sideline.start(lambda: self.embed_query(text))

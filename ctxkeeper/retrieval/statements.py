@@ -8,7 +8,7 @@ import numpy as np
 from ctxkeeper.retrieval.corpus import Corpus
 from ctxkeeper.retrieval.dense import Pieces
 from ctxkeeper.retrieval.models import Floats, unit
-from ctxkeeper.retrieval.passages import Passage
+from ctxkeeper.retrieval.passages import Passage, are_embedded
 from ctxkeeper.transcript import Span
 
 _SLOT_BYTES = 100
@@ -29,7 +29,7 @@ class Statements:
         new = {span: self._overlapping(span) for span in spans if span not in self._slots}
         is_complete = catch_up([passage for found in new.values() for passage, _ in found])
         for span, found in new.items():
-            if found and all(passage.codes is not None for passage, _ in found):
+            if found and are_embedded(passage for passage, _ in found):
                 self._keep(span, found)
         return is_complete
 
